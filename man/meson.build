@@ -1,0 +1,14 @@
+scdoc = find_program('scdoc', required: get_option('man'))
+if scdoc.found()
+  foreach page : ['ironctl.1', 'ironctl-doctor.1', 'ironctl-exec.1', 'ironctl-mcp.1', 'ironctl-policy.5']
+    custom_target(
+      input: page + '.scd',
+      output: page,
+      command: scdoc,
+      feed: true,
+      capture: true,
+      install: true,
+      install_dir: get_option('mandir') / 'man' + page.split('.')[-1],
+    )
+  endforeach
+endif

@@ -1,0 +1,73 @@
+project(
+  'ironctl',
+  'cpp',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>=1.0',
+  default_options: ['cpp_std=c++20', 'buildtype=release', 'optimization=2', 'warning_level=2', 'b_pie=true'],
+)
+
+cpp = meson.get_compiler('cpp')
+add_project_arguments(
+  cpp.get_supported_arguments(
+    '-Wshadow',
+    '-Wformat=2',
+    '-Wnon-virtual-dtor',
+    '-Wno-missing-field-initializers',
+    # GCC 12 reports overlaps inside std::string that cannot happen (GCC bug 105329).
+    '-Wno-restrict',
+    '-fstack-protector-strong',
+    '-fstack-clash-protection',
+    '-fcf-protection=full',
+  ),
+  '-D_GLIBCXX_ASSERTIONS',
+  language: 'cpp',
+)
+if get_option('optimization') not in ['0', 'plain']
+  add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=3', language: 'cpp')
+endif
+add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'cpp')
+
+threads = dependency('threads')
+fmt = dependency('fmt')
+json = dependency('nlohmann_json')
+cli11 = dependency('CLI11')
+libseccomp = dependency('libseccomp')
+libarchive = dependency('libarchive')
+libcrypto = dependency('libcrypto')
+
+libexec = get_option('libexecdir') / 'ironctl'
+embed = find_program('tools/embed-text')
+
+subdir('src')
+
+# Helpers lie beside ironctl in a build folder, and under libexec once installed.
+executable('ironctl', 'src/cli/main.cpp', dependencies: cli, install: true)
+executable('ironctl-image', 'src/cli/image_main.cpp', dependencies: image_cli, install: true, install_dir: libexec)
+executable(
+  'ironctl-guest',
+  guest_sources,
+  include_directories: src,
+  dependencies: dependency('libcap', static: true),
+  # It must run in any image, so it brings its own libc.
+  link_args: ['-static-pie', '-s'],
+  pie: false,
+  cpp_args: '-fPIE',
+  override_options: ['b_sanitize=none'],
+  install: true,
+  install_dir: libexec,
+)
+custom_target(
+  'builtin-image',
+  output: ['builtin.tar', 'builtin.sha256'],
+  command: [find_program('tools/make-builtin-layer'), meson.project_source_root() / 'rootfs', find_program(get_option('busybox')).full_path(), '@OUTPUT@'],
+  depend_files: files('rootfs/etc/group', 'rootfs/etc/os-release', 'rootfs/etc/passwd'),
+  build_by_default: true,
+  install: true,
+  install_dir: libexec,
+)
+
+subdir('man')
+if get_option('tests')
+  subdir('tests')
+endif

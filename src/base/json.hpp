@@ -1,0 +1,31 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <string_view>
+
+namespace ironctl {
+
+// Only declared here: a source file that looks inside includes <nlohmann/json.hpp>.
+using Json = nlohmann::ordered_json;
+
+constexpr size_t kMaxJsonDepth = 64;
+constexpr size_t kMaxJsonValues = 200'000;
+constexpr size_t kMaxJsonKeys = 4096;
+
+// JSON from a program. Throws with the line and the cause, also past the limits above.
+Json parse_json(std::string_view text);
+
+// JSON that a person typed: a BOM, UTF-16, comments and trailing commas are accepted. A repeated key is
+// not, since one of the two would be ignored.
+Json parse_typed_json(std::string_view bytes);
+
+// Never throws: bytes that are not UTF-8 are replaced.
+std::string dump_json(const Json& value, int indent = -1);
+
+// The member, or null where it is absent or `object` is no object.
+const Json& member(const Json& object, std::string_view key);
+// The member's text, or nothing where it is absent or no string.
+std::string text_member(const Json& object, std::string_view key);
+
+}  // namespace ironctl

@@ -1,0 +1,92 @@
+#include "base/locations.hpp"
+
+#include <fmt/core.h>
+#include <pwd.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "base/error.hpp"
+#include "base/files.hpp"
+#include "base/text.hpp"
+
+namespace ironctl {
+namespace {
+
+std::string xdg_folder(const char* variable, std::string_view fallback) {
+  const auto value = environment_variable(variable);
+  // The XDG specification says to ignore a relative path.
+  return absolute_path("ironctl",
+                       value && value->starts_with('/') ? *value : absolute_path(fallback, user_home()));
+}
+
+}  // namespace
+
+std::string_view version() {
+  return IRONCTL_VERSION;
+}
+
+std::optional<std::string> environment_variable(const char* name) {
+  const char* value = std::getenv(name);
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return value;
+}
+
+std::string user_home() {
+  if (const auto home = environment_variable("HOME"); home && home->starts_with('/')) {
+    return absolute_path(*home, "/");
+  }
+  passwd entry{};
+  passwd* found = nullptr;
+  std::array<char, 16384> buffer{};
+  ::getpwuid_r(::geteuid(), &entry, buffer.data(), buffer.size(), &found);
+  if (found == nullptr) throw Error("this user has no home folder. Set HOME or IRONCTL_HOME");
+  return absolute_path(entry.pw_dir, "/");
+}
+
+std::string current_dir() {
+  return real_path(".");
+}
+
+std::string absolute_path(std::string_view path, std::string_view base) {
+  std::vector<std::string> kept;
+  for (std::string& part : split(path.starts_with('/') ? path : fmt::format("{}/{}", base, path), '/')) {
+    if (part == "..") {
+      if (!kept.empty()) kept.pop_back();
+    } else if (part != ".") {
+      kept.push_back(std::move(part));
+    }
+  }
+  return "/" + join(kept, "/");
+}
+
+bool is_within(std::string_view path, std::string_view folder) {
+  return folder == "/" ||
+         (path.starts_with(folder) && (path.size() == folder.size() || path[folder.size()] == '/'));
+}
+
+Locations Locations::from_environment() {
+  if (const auto value = environment_variable("IRONCTL_HOME")) {
+    const std::string home = absolute_path(*value, value->starts_with('/') ? "/" : current_dir());
+    return {.store = home + "/store", .state = home + "/state", .config = home};
+  }
+  return {
+      .store = xdg_folder("XDG_DATA_HOME", ".local/share") + "/store",
+      // Not XDG_STATE_HOME: MCP clients drop it, and a terminal must find their servers' sandboxes.
+      .state = absolute_path(".local/state/ironctl", user_home()),
+      .config = xdg_folder("XDG_CONFIG_HOME", ".config"),
+  };
+}
+
+std::string bundled_file(std::string_view name) {
+  const std::string beside = absolute_path("..", read_link(AT_FDCWD, "/proc/self/exe"));
+  for (const std::string& folder : {beside, absolute_path(IRONCTL_LIBEXEC, beside + "/..")}) {
+    if (std::string path = absolute_path(name, folder); exists(path)) return path;
+  }
+  throw Error(
+      fmt::format("{} is missing from {}. ironctl needs the files that were built with it: install it "
+                  "with `meson install`, or link to it instead of copying it",
+                  name, beside));
+}
+
+}  // namespace ironctl

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace ironctl {
+
+std::string_view version();
+
+// An empty variable counts as unset.
+std::optional<std::string> environment_variable(const char* name);
+std::string user_home();
+std::string current_dir();
+// With no ".", ".." or repeated slash. Nothing is looked up, so symlinks stay.
+std::string absolute_path(std::string_view path, std::string_view base);
+// Whether `path` is `folder` or lies below it. Both are clean and absolute.
+bool is_within(std::string_view path, std::string_view folder);
+
+// ironctl's own folders. They need not exist yet.
+struct Locations {
+  std::string store;
+  std::string state;
+  std::string config;
+
+  static Locations from_environment();
+};
+
+// A file that ships with ironctl: beside the program in a build folder, or under libexec.
+std::string bundled_file(std::string_view name);
+
+}  // namespace ironctl

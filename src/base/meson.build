@@ -1,0 +1,25 @@
+# The guest compiles these too, so they use no library but the standard one.
+base_core_sources = files('error.cpp', 'fd.cpp', 'poller.cpp', 'signals.cpp', 'spawn.cpp')
+
+base_lib = static_library(
+  'base',
+  base_core_sources,
+  'files.cpp',
+  'json.cpp',
+  'locations.cpp',
+  'mount_table.cpp',
+  'owned_dir.cpp',
+  'process.cpp',
+  'relay.cpp',
+  'root_dir.cpp',
+  'text.cpp',
+  'units.cpp',
+  'work_thread.cpp',
+  cpp_args: [
+    '-DIRONCTL_VERSION="@0@"'.format(meson.project_version()),
+    '-DIRONCTL_LIBEXEC="@0@"'.format(libexec),
+  ],
+  include_directories: src,
+  dependencies: [fmt, json, threads],
+)
+base = declare_dependency(link_with: base_lib, include_directories: src, dependencies: [fmt, json, threads])

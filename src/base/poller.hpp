@@ -1,0 +1,36 @@
+#pragma once
+
+#include <poll.h>
+
+#include <chrono>
+#include <functional>
+#include <vector>
+
+namespace ironctl {
+
+using Clock = std::chrono::steady_clock;
+
+// One round of waiting: every party says what it waits for, then wait() runs the actions that are due.
+// An action must expect that an earlier one of the same round has closed its descriptor.
+class Poller {
+ public:
+  using Action = std::function<void()>;
+
+  void on_readable(int fd, Action action) { add(fd, POLLIN, std::move(action)); }
+  void on_writable(int fd, Action action) { add(fd, POLLOUT, std::move(action)); }
+  void on_hangup(int fd, Action action) { add(fd, 0, std::move(action)); }
+  void at(Clock::time_point deadline, Action action);
+  void wait();
+
+ private:
+  void add(int fd, short events, Action action);
+
+  std::vector<pollfd> fds_;
+  std::vector<Action> actions_;
+  std::vector<std::pair<Clock::time_point, Action>> timers_;
+};
+
+// Adds a caller's own concerns to each round of a wait that somebody else runs.
+using Watcher = std::function<void(Poller&)>;
+
+}  // namespace ironctl

@@ -1,0 +1,92 @@
+#include "base/process.hpp"
+
+#include <fmt/core.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "base/error.hpp"
+#include "base/files.hpp"
+#include "base/locations.hpp"
+#include "base/poller.hpp"
+#include "base/spawn.hpp"
+#include "base/text.hpp"
+
+namespace ironctl {
+namespace {
+
+constexpr size_t kMaxOutput = size_t{16} << 20;
+
+bool is_program(const std::string& path) {
+  FileStatus status{};
+  return ::stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && ::access(path.c_str(), X_OK) == 0;
+}
+
+void collect(Poller& poller, Fd& from, std::string& into) {
+  if (!from) return;
+  poller.on_readable(from.get(), [&] {
+    std::array<char, 16384> buffer{};
+    const size_t count = read_some(from.get(), buffer, "a helper's output");
+    into.append(buffer.data(), count);
+    if (count == 0 || into.size() > kMaxOutput) from.reset();
+  });
+}
+
+}  // namespace
+
+std::optional<std::string> find_program(const std::string& name) {
+  if (contains(name, "/")) {
+    if (!is_program(name)) return std::nullopt;
+    return name.starts_with('/') ? name : fmt::format("{}/{}", current_dir(), name);
+  }
+  for (const std::string& folder :
+       split(environment_variable("PATH").value_or("/usr/local/bin:/usr/bin:/bin"), ':')) {
+    // A relative entry would let the current folder, which a sandbox may have written, supply the program.
+    if (std::string path = fmt::format("{}/{}", folder, name); folder.starts_with('/') && is_program(path)) {
+      return path;
+    }
+  }
+  return std::nullopt;
+}
+
+ProgramOutput run_program(const ProgramRun& run) {
+  Pipe in = make_pipe();
+  Pipe out = make_pipe();
+  Pipe err = make_pipe();
+  write_all(in.write.get(), run.input, "a helper's input");
+  in.write.reset();
+  std::vector<std::string> environment = run.extra_environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) environment.emplace_back(*entry);
+  const pid_t pid = spawn({.program = run.argv[0],
+                           .argv = run.argv,
+                           .environment = environment,
+                           .stdio = {in.read.get(), out.write.get(), err.write.get()}});
+  out.write.reset();
+  err.write.reset();
+
+  ProgramOutput output;
+  const auto deadline = Clock::now() + run.timeout;
+  bool late = false;
+  while ((out.read || err.read) && !late) {
+    Poller poller;
+    collect(poller, out.read, output.out);
+    collect(poller, err.read, output.err);
+    poller.at(deadline, [&] { late = true; });
+    poller.wait();
+  }
+  if (late) ::kill(pid, SIGKILL);
+  int status = 0;
+  check(TEMP_FAILURE_RETRY(::waitpid(pid, &status, 0)), "wait for", run.argv[0]);
+  if (late) throw Error(fmt::format("{} did not finish within {} s", run.argv[0], run.timeout.count()));
+  output.exit_code = exit_code_of(status);
+  return output;
+}
+
+void replace_process(const std::vector<std::string>& argv) {
+  ::execv(argv[0].c_str(), c_strings(argv).data());
+  throw os_error(errno, "run", argv[0]);
+}
+
+}  // namespace ironctl

@@ -1,0 +1,56 @@
+#include "base/relay.hpp"
+
+#include <thread>
+#include <vector>
+
+#include "base/error.hpp"
+
+namespace ironctl {
+namespace {
+
+// Takes the descriptors by value, so that they close as soon as the copy ends.
+void copy_stream(Fd from, Fd to, const std::string& subject) {
+  std::vector<char> buffer(size_t{256} << 10);
+  try {
+    while (const size_t count = read_some(from.get(), buffer, subject)) {
+      write_all(to.get(), {buffer.data(), count}, subject);
+    }
+  } catch (const Error& error) {
+    if (error.code() != EPIPE && error.code() != ECONNRESET) throw;
+  }
+}
+
+// Detached, because a thread that is blocked on somebody else's pipe or terminal cannot be joined.
+std::future<void> start_copy(Fd from, Fd to, const std::string& subject, Fd closed_at_end) {
+  std::packaged_task<void(Fd, Fd, const std::string&)> task(copy_stream);
+  std::future<void> outcome = task.get_future();
+  std::thread([task = std::move(task), from = std::move(from), to = std::move(to), subject,
+               closed_at_end = std::move(closed_at_end)]() mutable {
+    task(std::move(from), std::move(to), subject);
+  }).detach();
+  return outcome;
+}
+
+}  // namespace
+
+Fd relay_input(int fd) {
+  Pipe pipe = make_pipe();
+  // Unreadable input, such as the terminal of a background job, counts as ended.
+  start_copy(duplicate(fd), std::move(pipe.write), "stdin", {});
+  return std::move(pipe.read);
+}
+
+OutputRelay::OutputRelay(int fd, const std::string& subject) {
+  Pipe data = make_bulk_pipe();
+  Pipe done = make_pipe();
+  pipe_ = std::move(data.write);
+  done_ = std::move(done.read);
+  outcome_ = start_copy(std::move(data.read), duplicate(fd), subject, std::move(done.write));
+}
+
+void OutputRelay::finish() {
+  pipe_.reset();
+  outcome_.get();
+}
+
+}  // namespace ironctl

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <future>
+#include <string>
+
+#include "base/fd.hpp"
+
+namespace ironctl {
+
+// The caller's stdin, stdout and stderr may block, and cannot be made non-blocking because other programs
+// share them. A thread for each copies to or from a pipe of our own, so no deadline waits on them.
+
+// A pipe that yields what `fd` does.
+Fd relay_input(int fd);
+
+class OutputRelay {
+ public:
+  OutputRelay(int fd, const std::string& subject);
+
+  // The end to write to. It breaks when the real one does.
+  Fd take_pipe() { return std::move(pipe_); }
+  // Readable once the pipe has closed and all is written, or writing has failed.
+  [[nodiscard]] int done_fd() const { return done_.get(); }
+  // Waits for that. Throws if writing failed, unless the reader merely left.
+  void finish();
+
+ private:
+  Fd pipe_;
+  Fd done_;
+  std::future<void> outcome_;
+};
+
+}  // namespace ironctl

@@ -1,0 +1,99 @@
+#include <fmt/core.h>
+
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "cli/output.hpp"
+#include "cli/policy_flags.hpp"
+#include "cli/subcommands.hpp"
+#include "sandbox/diagnosis.hpp"
+#include "sandbox/factory.hpp"
+
+namespace ironctl::cli {
+namespace {
+
+using Status = Finding::Status;
+
+std::string status_name(Status status) {
+  return std::array{"ok", "warning", "failure"}.at(static_cast<size_t>(status));
+}
+
+bool all_passed(const std::vector<Finding>& findings) {
+  return std::none_of(findings.begin(), findings.end(),
+                      [](const Finding& finding) { return finding.status == Status::kFailure; });
+}
+
+Finding try_sandbox(SandboxFactory& factory) {
+  const auto started = Clock::now();
+  const std::unique_ptr<Sandbox> sandbox = factory.boot(factory.open_image(factory.policy().image));
+  sandbox->await_ready();
+  const std::string word = random_hex(8);
+  const Result result = sandbox->run({.script = "echo " + word, .timeout = std::chrono::seconds(30)});
+  if (result.exit_code != 0 || result.out.text != word + "\n") {
+    throw Error(fmt::format("a test command ended with code {}: {}", result.exit_code,
+                            trim(result.err.text + join(result.notes, "; "))));
+  }
+  const auto taken = std::chrono::duration_cast<std::chrono::milliseconds>(Clock::now() - started);
+  return {"sandbox", Status::kOk,
+          fmt::format("ran a command in {} ms: {}", taken.count(), result.containment)};
+}
+
+std::vector<Finding> examine(SandboxFactory& factory) {
+  std::vector<Finding> findings;
+  // An Error's message has the cure after the cause.
+  const auto add = [&](const std::string& name, const std::function<Finding()>& examination) {
+    try {
+      findings.push_back(examination());
+    } catch (const Error& error) {
+      const std::string message = error.what();
+      const size_t end = message.find(". ");
+      findings.push_back({name, Status::kFailure, message.substr(0, end),
+                          end == std::string::npos ? "" : message.substr(end + 2)});
+    }
+  };
+  const CgroupParent& cgroups = factory.cgroups();
+  std::optional<Runsc> runsc;
+  add("runsc", [&] {
+    return check_runsc_age(runsc.emplace(Runsc::find(factory.policy().runsc, factory.locations().state)));
+  });
+  if (runsc) add("sidecars", [&] { return check_sidecars(*runsc); });
+  add("user namespaces", check_user_namespaces);
+  add("cgroups", [&] { return check_cgroups(cgroups); });
+  add("store", [&] { return check_disk("store", factory.locations().store); });
+  add("state", [&] { return check_disk("state", factory.locations().state); });
+  add("guest init", check_guest_program);
+  if (all_passed(findings)) add("sandbox", [&] { return try_sandbox(factory); });
+  return findings;
+}
+
+int run_doctor(const Arguments& arguments) {
+  SandboxFactory factory(policy_from(arguments), Locations::from_environment());
+  const std::vector<Finding> findings = examine(factory);
+  Json checks = Json::array();
+  std::vector<std::vector<std::string>> rows;
+  for (const Finding& finding : findings) {
+    checks.push_back(
+        {{"name", finding.name}, {"status", status_name(finding.status)}, {"detail", finding.detail}});
+    rows.push_back({status_name(finding.status), finding.name, finding.detail});
+    if (finding.cure.empty()) continue;
+    checks.back()["cure"] = finding.cure;
+    rows.push_back({"", "", "Cure: " + finding.cure});
+  }
+  if (arguments.has("--json")) {
+    print_json({{"ok", all_passed(findings)}, {"checks", checks}});
+  } else {
+    print(format_table(rows));
+  }
+  return all_passed(findings) ? 0 : 1;
+}
+
+}  // namespace
+
+Subcommand doctor_command() {
+  return {"doctor", "Check this host by running a real sandbox, and say how to mend it",
+          with_policy_options({{"--json", "", "Print JSON"}}), run_doctor};
+}
+
+}  // namespace ironctl::cli

@@ -1,0 +1,42 @@
+#include <fmt/core.h>
+
+#include "base/error.hpp"
+#include "base/locations.hpp"
+#include "cli/output.hpp"
+#include "cli/subcommands.hpp"
+#include "sandbox/run_dir.hpp"
+
+namespace ironctl::cli {
+namespace {
+
+int run_version(const Arguments& arguments) {
+  print(arguments.has("--json") ? fmt::format("{{\"name\":\"ironctl\",\"version\":\"{}\"}}\n", version())
+                                : fmt::format("ironctl {}\n", version()));
+  return 0;
+}
+
+void sweep() {
+  try {
+    sweep_run_dirs(Locations::from_environment().state);
+  } catch (const Error&) {
+    // A command that needs the folder will say what is wrong with it.
+    return;
+  }
+}
+
+}  // namespace
+}  // namespace ironctl::cli
+
+int main(int argc, char** argv) {
+  using namespace ironctl::cli;
+  sweep();
+  const std::vector<Subcommand> subcommands{
+      exec_command(),
+      mcp_serve_command(),
+      spec_command(),
+      doctor_command(),
+      {"version", "Print the version", {{"--json", "", "Print JSON"}}, run_version},
+      {"--version", "", {}, run_version},
+  };
+  return run_command_line(subcommands, {argv + 1, argv + argc});
+}

@@ -1,0 +1,15 @@
+command_line_lib = static_library('command_line', 'command_line.cpp', 'output.cpp', dependencies: [base, cli11])
+
+cli_lib = static_library(
+  'cli',
+  'doctor.cpp',
+  'exec.cpp',
+  'mcp_serve.cpp',
+  'policy_flags.cpp',
+  'spec.cpp',
+  link_with: command_line_lib,
+  dependencies: mcp,
+)
+cli = declare_dependency(link_with: cli_lib, dependencies: mcp)
+
+image_cli = declare_dependency(link_with: command_line_lib, dependencies: unpack)

@@ -1,0 +1,99 @@
+// PID 1 of every sandbox. Its stdin is the control socket.
+
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "base/error.hpp"
+#include "base/signals.hpp"
+#include "base/spawn.hpp"
+#include "guest/commands.hpp"
+#include "guest/filter.hpp"
+#include "guest/observe.hpp"
+
+namespace ironctl::guest {
+namespace {
+
+constexpr std::string_view kDoNothing = "--do-nothing";
+
+// The first process that gVisor starts costs more than later ones. It is our own program that pays,
+// because nothing of the image may run before the host has judged the report.
+void warm_up(const std::string& self) {
+  const std::vector<std::string> argv{self, std::string(kDoNothing)};
+  const std::vector<std::string> environment;
+  ::waitpid(spawn({.program = self, .argv = argv, .environment = environment, .stdio = {0, 1, 2}}), nullptr,
+            0);
+}
+
+class Init {
+ public:
+  explicit Init(std::string self)
+      : self_(std::move(self)),
+        link_(duplicate(STDIN_FILENO), [this](const auto& frame) { handle(frame); }) {}
+
+  void run() {
+    while (link_.connected()) {
+      Poller poller;
+      poller.on_readable(children_.fd(), [this] {
+        children_.take();
+        commands_.reap();
+      });
+      link_.watch(poller);
+      poller.wait();
+      commands_.report_finished();
+    }
+    if (!link_.fault().empty()) throw Error(link_.fault());
+  }
+
+ private:
+  void handle(const wire::Frame& frame) {
+    switch (frame.type) {
+      case wire::Type::kSetup:
+        return set_up(wire::decode<wire::Setup>(frame.payload));
+      case wire::Type::kStart:
+        return commands_.start(frame.id, wire::decode<wire::Start>(frame.payload));
+      case wire::Type::kSignal:
+        return commands_.signal(frame.id, static_cast<int>(wire::decode<wire::Number>(frame.payload).value));
+      default:
+        throw Error("the host sent an unknown message");
+    }
+  }
+
+  void set_up(const wire::Setup& setup) {
+    const wire::Report report = observe_containment();
+    // Without it the filter may be refused, and the host is about to refuse this sandbox with a better
+    // reason.
+    if (report.no_new_privileges) install_second_filter();
+    if (setup.warm_up) warm_up(self_);
+    link_.send(wire::Type::kReport, 0, wire::encode(report));
+  }
+
+  std::string self_;
+  SignalReader children_{SIGCHLD};
+  wire::Link link_;
+  Commands commands_{link_};
+};
+
+}  // namespace
+}  // namespace ironctl::guest
+
+int main(int argc, char** argv) {
+  if (argc > 1 && argv[1] == ironctl::guest::kDoNothing) return 0;
+  // gVisor gives PID 1 no protection from signals. SIGKILL and SIGSTOP remain, and the host deals with those.
+  sigset_t all;
+  sigfillset(&all);
+  ::sigprocmask(SIG_BLOCK, &all, nullptr);
+  ::umask(022);
+  try {
+    // Commands share our uid, and must not reach our memory.
+    ironctl::check(::prctl(PR_SET_DUMPABLE, 0, 0, 0, 0), "protect the init's memory");
+    ironctl::guest::Init(argv[0]).run();
+    return 0;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "guest init: %s\n", error.what());
+    return 1;
+  }
+}

@@ -1,0 +1,47 @@
+#include "image/unpack/furnish.hpp"
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+#include "image/image.hpp"
+#include "policy/policy.hpp"
+
+namespace ironctl {
+namespace {
+
+// Nothing unless it is a plain file of a sane size that all may read.
+std::optional<std::string> read_plain_file(const RootDir& root, const std::string& path) {
+  const auto entry = root.find(path, false);
+  if (!entry || !S_ISREG(entry->status.st_mode) || (entry->status.st_mode & 0444) != 0444 ||
+      static_cast<size_t>(entry->status.st_size) > kMaxSmallFile) {
+    return std::nullopt;
+  }
+  return read_to_end(open_at(entry->parent.get(), entry->name, O_RDONLY | O_NOFOLLOW).get(), path);
+}
+
+void name_guest_id(RootfsBuilder& builder, const std::string& path, std::string_view line) {
+  auto table = read_plain_file(builder.root(), path);
+  if (!table || contains(*table, fmt::format(":{}:", kGuestId))) return;
+  if (!table->empty() && !table->ends_with('\n')) *table += '\n';
+  builder.add({.name = path, .mode = 0644}, table->append(line));
+}
+
+}  // namespace
+
+void furnish(RootfsBuilder& builder) {
+  for (const char* path : {"/dev", "/proc", "/sys", "/tmp"}) {
+    builder.add({.kind = TarEntry::Kind::kFolder, .name = path, .mode = 0755});
+  }
+  builder.add({.name = std::string(kInitPath), .mode = 0444});
+
+  const auto etc = builder.root().find("/etc", false);
+  if (etc && !S_ISDIR(etc->status.st_mode)) return;
+  name_guest_id(builder, "/etc/passwd", fmt::format("sandbox:x:{0}:{0}:sandbox:/tmp:/bin/sh\n", kGuestId));
+  name_guest_id(builder, "/etc/group", fmt::format("sandbox:x:{}:\n", kGuestId));
+  const auto hosts = builder.root().find("/etc/hosts", false);
+  if (!hosts || (S_ISREG(hosts->status.st_mode) && hosts->status.st_size == 0)) {
+    builder.add({.name = "/etc/hosts", .mode = 0644}, "127.0.0.1 localhost sandbox\n::1 localhost\n");
+  }
+}
+
+}  // namespace ironctl

@@ -1,0 +1,278 @@
+#include "mcp/connection.hpp"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace ironctl::mcp {
+namespace {
+
+constexpr int kParseError = -32700;
+constexpr int kInvalidRequest = -32600;
+constexpr int kUnknownMethod = -32601;
+constexpr int kInvalidParams = -32602;
+constexpr int kUnsupportedVersion = -32022;
+
+constexpr std::string_view kVersionKey = "io.modelcontextprotocol/protocolVersion";
+constexpr std::string_view kCapabilitiesKey = "io.modelcontextprotocol/clientCapabilities";
+constexpr size_t kMaxBatch = 256;
+
+bool is_id(const Json& value) {
+  return value.is_string() || value.is_number_integer();
+}
+
+// Existing client configurations know the server by this name.
+Json server_info() {
+  return {{"name", "ironclaw"}, {"version", version()}};
+}
+
+Json capabilities() {
+  return {{"tools", Json::object()}};
+}
+
+Json modern_versions() {
+  return Json::array({revision_name(kModern)});
+}
+
+Json cacheable(Json result) {
+  result["ttlMs"] = 0;
+  result["cacheScope"] = "private";
+  return result;
+}
+
+// An id that could not be read is left out, because clients refuse a null one.
+std::string error_response(const Json& id, int code, std::string_view message, const Json& data = nullptr) {
+  Json response{{"jsonrpc", "2.0"}};
+  if (is_id(id)) response["id"] = id;
+  response["error"] = {{"code", code}, {"message", message}};
+  if (!data.is_null()) response["error"]["data"] = data;
+  return dump_json(response);
+}
+
+std::string result_response(const Json& id, Revision revision, Json result) {
+  if (revision == kModern) {
+    result["resultType"] = "complete";
+    result["_meta"] = {{"io.modelcontextprotocol/serverInfo", server_info()}};
+  }
+  return dump_json({{"jsonrpc", "2.0"}, {"id", id}, {"result", std::move(result)}});
+}
+
+// The error response to a modern request that lacks what each must carry, or nothing.
+std::string check_modern(const Json& id, const Json& meta) {
+  const Json& requested = member(meta, kVersionKey);
+  if (!requested.is_string() || !member(meta, kCapabilitiesKey).is_object()) {
+    return error_response(id, kInvalidParams,
+                          fmt::format("params._meta needs {} and {}", kVersionKey, kCapabilitiesKey));
+  }
+  if (requested == revision_name(kModern)) return {};
+  return error_response(id, kUnsupportedVersion,
+                        "unsupported protocol version; earlier revisions open with initialize",
+                        {{"supported", modern_versions()}, {"requested", requested}});
+}
+
+}  // namespace
+
+std::string oversize_response(size_t limit) {
+  return error_response(nullptr, kInvalidRequest,
+                        fmt::format("the message is larger than the limit of {}", describe_size(limit)));
+}
+
+struct Connection::Request {
+  const Json& id;
+  std::string method;
+  const Json& params;
+  Revision revision;
+};
+
+struct Connection::Call {
+  Call(const Request& request, Outlet destination)
+      : id(request.id),
+        progress_token(member(member(request.params, "_meta"), "progressToken")),
+        revision(request.revision),
+        outlet(std::move(destination)) {}
+
+  Json id;
+  Json progress_token;
+  Revision revision;
+  Outlet outlet;
+  Event stop;
+  std::atomic<bool> cancelled = false;
+};
+
+Connection::~Connection() {
+  std::unique_lock lock(mutex_);
+  for (const auto& [id, call] : calls_) call->stop.raise();
+  idle_.wait(lock, [this] { return unanswered_ == 0; });
+}
+
+bool Connection::wait_until_idle(Clock::time_point deadline) {
+  std::unique_lock lock(mutex_);
+  return idle_.wait_until(lock, deadline, [this] { return unanswered_ == 0; });
+}
+
+void Connection::receive(std::string_view text, const Outlet& outlet) {
+  Json message;
+  try {
+    message = parse_json(text);
+  } catch (const Error& error) {
+    return outlet.respond(error_response(nullptr, kParseError, error.what()));
+  }
+  if (message.is_array()) return receive_batch(message, outlet);
+  receive_one(message, outlet, false);
+}
+
+void Connection::receive_batch(const Json& batch, const Outlet& outlet) {
+  if (agreed_ != Revision::k20250326 || batch.empty() || batch.size() > kMaxBatch) {
+    return outlet.respond(
+        error_response(nullptr, kInvalidRequest,
+                       fmt::format("a batch needs revision 2025-03-26, and 1 to {} messages", kMaxBatch)));
+  }
+  struct Collected {
+    std::mutex mutex;
+    size_t left = 0;
+    std::vector<std::string> responses;
+  };
+  const auto collected = std::make_shared<Collected>();
+  collected->left = batch.size();
+  const auto collect = [collected, outlet](std::string response) {
+    const std::lock_guard lock(collected->mutex);
+    if (!response.empty()) collected->responses.push_back(std::move(response));
+    if (--collected->left == 0)
+      outlet.respond(collected->responses.empty() ? "" : "[" + join(collected->responses, ",") + "]");
+  };
+  for (const Json& message : batch) receive_one(message, {collect, outlet.notify}, true);
+}
+
+void Connection::receive_one(const Json& message, const Outlet& outlet, bool in_batch) {
+  const Json& id = member(message, "id");
+  const Json& params = member(message, "params");
+  const std::string method = text_member(message, "method");
+  // This server sends no requests, so a response is a stray.
+  if (method.empty() && (message.contains("result") || message.contains("error"))) return outlet.respond("");
+  if (text_member(message, "jsonrpc") != "2.0" || method.empty() || (message.contains("id") && !is_id(id))) {
+    return outlet.respond(error_response(
+        id, kInvalidRequest,
+        R"(a request is an object with "jsonrpc":"2.0", a method, and a string or integer id)"));
+  }
+  if (!message.contains("id")) {
+    if (method == "notifications/cancelled") cancel(params);
+    return outlet.respond("");
+  }
+  if (!params.is_null() && !params.is_object())
+    return outlet.respond(error_response(id, kInvalidParams, "params must be an object"));
+  if (in_batch && method == "initialize")
+    return outlet.respond(error_response(id, kInvalidRequest, "initialize cannot be part of a batch"));
+
+  const Json& meta = member(params, "_meta");
+  const bool modern = meta.contains(kVersionKey) || method == "server/discover";
+  if (std::string refusal = modern ? check_modern(id, meta) : ""; !refusal.empty())
+    return outlet.respond(std::move(refusal));
+  dispatch({id, method, params, modern ? kModern : agreed_.load()}, outlet);
+}
+
+void Connection::dispatch(const Request& request, const Outlet& outlet) {
+  const bool modern = request.revision == kModern;
+  const auto answer = [&](Json result) {
+    outlet.respond(result_response(request.id, request.revision, std::move(result)));
+  };
+  if (request.method == "tools/call") return call_tool(request, outlet);
+  if (request.method == "tools/list") {
+    if (!member(request.params, "cursor").is_null()) {
+      return outlet.respond(
+          error_response(request.id, kInvalidParams, "unknown cursor: all tools are on one page"));
+    }
+    const Json list{{"tools", tools_.list(request.revision)}};
+    return answer(modern ? cacheable(list) : list);
+  }
+  if (request.method == "server/discover")
+    return answer(cacheable({{"supportedVersions", modern_versions()}, {"capabilities", capabilities()}}));
+  if (request.method == "ping" && !modern) return answer(Json::object());
+  if (request.method == "initialize" && !modern) {
+    agreed_ = std::min(find_revision(text_member(request.params, "protocolVersion")).value_or(kLastLegacy),
+                       kLastLegacy);
+    return answer({{"protocolVersion", revision_name(agreed_)},
+                   {"capabilities", capabilities()},
+                   {"serverInfo", server_info()}});
+  }
+  outlet.respond(error_response(request.id, kUnknownMethod, "unknown method " + quote(request.method)));
+}
+
+void Connection::call_tool(const Request& request, const Outlet& outlet) {
+  const auto refuse = [&](int code, std::string_view message) {
+    outlet.respond(error_response(request.id, code, message));
+  };
+  const std::string tool = text_member(request.params, "name");
+  const Json& arguments = member(request.params, "arguments");
+  if (!arguments.is_null() && !arguments.is_object())
+    return refuse(kInvalidParams, "arguments must be an object");
+  PreparedCall prepared;
+  std::shared_ptr<Call> call;
+  try {
+    prepared = tools_.prepare(tool, arguments);
+    call = std::make_shared<Call>(request, outlet);
+  } catch (const Error& error) {
+    return outlet.respond(result_response(request.id, request.revision, error_result(error.what())));
+  }
+  if (!prepared)
+    return refuse(kInvalidParams,
+                  fmt::format("unknown tool {}; tools/list names those that there are", quote(tool)));
+
+  std::unique_lock lock(mutex_);
+  const bool unused_id = calls_.emplace(request.id.dump(), call).second;
+  unanswered_ += unused_id ? 1 : 0;
+  lock.unlock();
+  if (!unused_id) return refuse(kInvalidRequest, "a call with this id is still running");
+  if (!queue_.submit(call.get(), [this, call, prepared = std::move(prepared)] { run(call, prepared); })) {
+    finish(*call, error_result(fmt::format("the server is busy: {} calls are running and {} are waiting, "
+                                           "which is the limit. Try again shortly",
+                                           queue_.concurrency(), kMaxWaitingCalls)));
+  }
+}
+
+void Connection::run(const std::shared_ptr<Call>& call, const PreparedCall& prepared) {
+  const auto progress = [&](std::chrono::seconds elapsed) {
+    if (!is_id(call->progress_token) || call->cancelled) return;
+    Json params{{"progressToken", call->progress_token}, {"progress", elapsed.count()}};
+    if (call->revision >= Revision::k20250326)
+      params["message"] = fmt::format("running for {} s", elapsed.count());
+    call->outlet.notify(
+        dump_json({{"jsonrpc", "2.0"}, {"method", "notifications/progress"}, {"params", params}}));
+  };
+  bool answered = false;
+  const auto answer = [&](Json result) {
+    if (!std::exchange(answered, true)) finish(*call, std::move(result));
+  };
+  try {
+    if (call->stop.raised()) throw Error("the command did not run: the server is ending");
+    prepared({call->revision, call->stop, progress, answer});
+  } catch (const std::exception& error) {
+    answer(error_result(error.what()));
+  }
+}
+
+void Connection::finish(Call& call, Json result) {
+  // The id is free before the client can know that it is.
+  std::unique_lock lock(mutex_);
+  calls_.erase(call.id.dump());
+  lock.unlock();
+  call.outlet.respond(call.cancelled ? "" : result_response(call.id, call.revision, std::move(result)));
+  lock.lock();
+  --unanswered_;
+  idle_.notify_all();
+}
+
+void Connection::cancel(const Json& params) {
+  std::unique_lock lock(mutex_);
+  const auto found = calls_.find(dump_json(member(params, "requestId")));
+  if (found == calls_.end()) return;
+  const std::shared_ptr<Call> call = found->second;
+  lock.unlock();
+  call->cancelled = true;
+  call->stop.raise();
+  if (queue_.withdraw(call.get())) finish(*call, nullptr);
+}
+
+}  // namespace ironctl::mcp

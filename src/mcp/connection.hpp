@@ -1,0 +1,57 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+
+#include "mcp/call_queue.hpp"
+#include "mcp/tools.hpp"
+
+namespace ironctl::mcp {
+
+// Where the messages that one incoming message causes go. Both may be called from any thread.
+struct Outlet {
+  // Called once: with the response, or with nothing where none is due.
+  std::function<void(std::string)> respond;
+  std::function<void(std::string)> notify;
+};
+
+// The protocol as one client sees it, whatever the transport: JSON-RPC, both eras, calls in flight.
+class Connection {
+ public:
+  Connection(Tools& tools, CallQueue& queue) : tools_(tools), queue_(queue) {}
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  // Stops the calls, and waits for their answers.
+  ~Connection();
+
+  // Never waits for a tool.
+  void receive(std::string_view text, const Outlet& outlet);
+  // False if calls are still in flight at the deadline.
+  bool wait_until_idle(Clock::time_point deadline);
+
+ private:
+  struct Request;
+  struct Call;
+
+  void receive_batch(const Json& batch, const Outlet& outlet);
+  void receive_one(const Json& message, const Outlet& outlet, bool in_batch);
+  void dispatch(const Request& request, const Outlet& outlet);
+  void call_tool(const Request& request, const Outlet& outlet);
+  void run(const std::shared_ptr<Call>& call, const PreparedCall& prepared);
+  void finish(Call& call, Json result);
+  void cancel(const Json& params);
+
+  Tools& tools_;
+  CallQueue& queue_;
+  std::atomic<Revision> agreed_ = kLastLegacy;
+  std::mutex mutex_;
+  std::condition_variable idle_;
+  std::map<std::string, std::shared_ptr<Call>> calls_;  // by the JSON text of their ids
+  size_t unanswered_ = 0;
+};
+
+// The response to a message that the transport would not read.
+std::string oversize_response(size_t limit);
+
+}  // namespace ironctl::mcp

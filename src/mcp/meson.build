@@ -1,0 +1,12 @@
+mcp_lib = static_library(
+  'mcp',
+  'call_queue.cpp',
+  'connection.cpp',
+  'line_splitter.cpp',
+  'revision.cpp',
+  'stdio_server.cpp',
+  'tool_definitions.cpp',
+  'tools.cpp',
+  dependencies: sandbox,
+)
+mcp = declare_dependency(link_with: mcp_lib, dependencies: sandbox)

@@ -1,0 +1,93 @@
+#include "mcp/tool_definitions.hpp"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+namespace ironctl::mcp {
+namespace {
+
+double seconds(std::chrono::milliseconds time) {
+  return static_cast<double>(time.count()) / 1000;
+}
+
+Json property(std::string_view type, std::string_view description = {}) {
+  Json schema{{"type", type}};
+  if (!description.empty()) schema["description"] = description;
+  return schema;
+}
+
+Json object_schema(Json properties, const std::vector<std::string>& required) {
+  return {{"type", "object"}, {"properties", std::move(properties)}, {"required", required}};
+}
+
+std::string describe_exec(const Policy& policy) {
+  return fmt::format(
+      "Run a shell command in a fresh gVisor sandbox and get its exit code, stdout and stderr. Nothing "
+      "carries over "
+      "between calls. Image: {}{}. No network. No host files. The root is read-only; commands start in /tmp, "
+      "which is "
+      "writable ({}). Runs as uid {} with {} of memory, {} CPU and {} processes. Output over {} bytes a "
+      "stream keeps "
+      "its head and tail. Example: {{\"command\": \"echo hello | wc -c\"}}",
+      policy.image,
+      policy.image == "builtin" ? " (BusyBox: sh, awk, sed, grep and the like; no Python or compiler)" : "",
+      format_size(policy.tmp_size), policy.user, format_size(policy.memory), policy.cpus, policy.pids,
+      policy.max_output);
+}
+
+Json exec_input(const Policy& policy) {
+  const Timeouts timeouts = timeouts_of(policy);
+  return object_schema(
+      {{"command", property("string", "Run by sh -c. At most 1 MiB.")},
+       {"image", property("string", fmt::format("An image in the local store. Default: {}.", policy.image))},
+       {"timeout_seconds", property("number", fmt::format("Default {}, at most {}.", seconds(timeouts.usual),
+                                                          seconds(timeouts.longest)))},
+       {"stdin", property("string", "The command's standard input. At most 8 MiB.")}},
+      {"command"});
+}
+
+Json exec_output() {
+  return object_schema(
+      {{"exit_code", property("integer")},
+       {"outcome",
+        {{"type", "string"}, {"enum", {"exited", "signaled", "timed_out", "out_of_memory", "killed"}}}},
+       {"stdout", property("string")},
+       {"stderr", property("string")},
+       {"duration_ms", property("integer")},
+       {"omitted_bytes", property("object")},
+       {"image", property("string")},
+       {"containment", property("string")},
+       {"notes", {{"type", "array"}, {"items", property("string")}}}},
+      {"exit_code", "outcome", "stdout", "stderr"});
+}
+
+Json for_revision(Json tool, Revision revision) {
+  if (revision < Revision::k20250618) {
+    tool.erase("title");
+    tool.erase("outputSchema");
+  }
+  if (revision < Revision::k20250326) tool.erase("annotations");
+  return tool;
+}
+
+}  // namespace
+
+Timeouts timeouts_of(const Policy& policy) {
+  using std::chrono::seconds;
+  return {policy.timeout.value_or(seconds(30)), policy.timeout.value_or(seconds(600))};
+}
+
+Json define_tools(const Policy& policy, Revision revision) {
+  const Json exec{
+      {"name", "sandbox_exec"},
+      {"title", "Run a command in a sandbox"},
+      {"description", describe_exec(policy)},
+      {"inputSchema", exec_input(policy)},
+      {"outputSchema", exec_output()},
+      {"annotations", {{"readOnlyHint", true}, {"destructiveHint", false}, {"openWorldHint", false}}},
+  };
+  return Json::array({for_revision(exec, revision)});
+}
+
+}  // namespace ironctl::mcp

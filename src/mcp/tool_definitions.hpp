@@ -1,0 +1,24 @@
+#pragma once
+
+#include <chrono>
+
+#include "base/json.hpp"
+#include "mcp/revision.hpp"
+#include "policy/policy.hpp"
+
+namespace ironctl::mcp {
+
+constexpr size_t kMaxStdin = 8 * kMiB;
+
+struct Timeouts {
+  std::chrono::milliseconds usual;
+  std::chrono::milliseconds longest;
+};
+
+// A timeout that the operator set is also the most that a call may ask for.
+Timeouts timeouts_of(const Policy& policy);
+
+// The value of `tools`, with only the members that the revision has. The descriptions state the policy.
+Json define_tools(const Policy& policy, Revision revision);
+
+}  // namespace ironctl::mcp

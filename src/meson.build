@@ -1,0 +1,11 @@
+src = include_directories('.')
+
+# Each folder is a static library that uses only those above it.
+subdir('base')
+subdir('policy')
+subdir('image')
+subdir('wire')
+subdir('guest')
+subdir('sandbox')
+subdir('mcp')
+subdir('cli')

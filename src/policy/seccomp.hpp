@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace ironctl {
+
+struct SeccompProfile {
+  std::string name;  // a bundled profile's, or "custom"
+  std::string json;  // the value of linux.seccomp, with only what runsc acts on
+};
+
+// A bundled profile by its name, or else the file at that path.
+SeccompProfile load_seccomp_profile(const std::string& name_or_path);
+bool is_bundled_seccomp_profile(std::string_view name);
+
+// Throws for whatever runsc would crash on or enforce otherwise than it is written.
+void validate_seccomp_profile(std::string_view text);
+
+}  // namespace ironctl

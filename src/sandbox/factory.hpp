@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+
+#include "sandbox/sandbox.hpp"
+
+namespace ironctl {
+
+// Makes the sandboxes of one policy, from any thread. It must outlive them.
+class SandboxFactory {
+ public:
+  SandboxFactory(Policy policy, Locations locations)
+      : policy_(std::move(policy)), locations_(std::move(locations)) {}
+
+  [[nodiscard]] const Policy& policy() const { return policy_; }
+  [[nodiscard]] const Locations& locations() const { return locations_; }
+  // Claimed on first use, which can take a call to systemd.
+  const CgroupParent& cgroups();
+
+  [[nodiscard]] Image open_image(const std::string& name);
+  // Returns as soon as the boot has begun. `ahead` says that no command is waiting for it.
+  std::unique_ptr<Sandbox> boot(Image image, bool ahead = false);
+
+ private:
+  const Policy policy_;
+  const Locations locations_;
+  std::mutex mutex_;
+  std::optional<CgroupClaim> cgroups_;
+  // A sandbox dies with the thread that started it, so one lasting thread starts them all.
+  WorkThread parent_thread_;
+};
+
+RootLayout plan_root_for(const Policy& policy, const Image& image);
+
+}  // namespace ironctl

@@ -1,0 +1,121 @@
+#include "sandbox/limits/process_tree.hpp"
+
+#include <fmt/core.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <optional>
+
+#include "base/error.hpp"
+#include "base/files.hpp"
+#include "base/text.hpp"
+#include "base/units.hpp"
+
+namespace ironctl {
+namespace {
+
+// Empty once the process has gone.
+std::vector<std::string> threads_of(pid_t process) {
+  try {
+    return list_dir(open_dir(fmt::format("/proc/{}/task", process)).get());
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+// Calls `visit` for each thread, nearest the root first, until it returns false.
+template <typename Visit>
+void walk_tree(pid_t root, const Visit& visit) {
+  std::vector<pid_t> processes{root};
+  for (size_t next = 0; next < processes.size(); ++next) {
+    const pid_t process = processes[next];
+    for (const std::string& thread : threads_of(process)) {
+      if (!visit(process, std::stoi(thread))) return;
+      const auto children = try_read_file(fmt::format("/proc/{}/task/{}/children", process, thread));
+      for (const std::string& child : split(children.value_or(""), ' '))
+        processes.push_back(std::stoi(child));
+    }
+  }
+}
+
+// By pidfd, since /proc/PID/fd is closed to us where the sandbox runs as a subordinate id.
+Fd take_guest_memory(pid_t process) {
+  constexpr int kHighestFd = 2048;
+  const Fd handle(static_cast<int>(::syscall(SYS_pidfd_open, process, 0)));
+  for (int number = 3; handle && number < kHighestFd; ++number) {
+    Fd copy(static_cast<int>(::syscall(SYS_pidfd_getfd, handle.get(), number, 0)));
+    if (copy &&
+        contains(read_link(AT_FDCWD, fmt::format("/proc/self/fd/{}", copy.get())), "memfd:runsc-memory"))
+      return copy;
+  }
+  return {};
+}
+
+}  // namespace
+
+cpu_set_t allowed_cores() {
+  cpu_set_t cores;
+  check(::sched_getaffinity(0, sizeof cores, &cores), "read the CPU affinity");
+  return cores;
+}
+
+cpu_set_t choose_cores(const cpu_set_t& from, size_t count, size_t seed) {
+  std::vector<int> numbers;
+  for (int core = 0; core < CPU_SETSIZE; ++core) {
+    if (CPU_ISSET(core, &from)) numbers.push_back(core);
+  }
+  cpu_set_t chosen;
+  CPU_ZERO(&chosen);
+  for (size_t i = 0; i < std::min(count, numbers.size()); ++i)
+    CPU_SET(numbers[(seed + i) % numbers.size()], &chosen);
+  return chosen;
+}
+
+void pin_tree(pid_t root, const cpu_set_t& cores) {
+  // A thread that is not pinned yet may start another, so go round until nothing changes.
+  constexpr int kMostRounds = 10;
+  bool changed = true;
+  for (int round = 0; changed && round < kMostRounds; ++round) {
+    changed = false;
+    walk_tree(root, [&](pid_t /*process*/, pid_t thread) {
+      cpu_set_t current;
+      if (::sched_getaffinity(thread, sizeof current, &current) < 0 || CPU_EQUAL(&current, &cores))
+        return true;
+      if (::sched_setaffinity(thread, sizeof cores, &cores) < 0 && errno != ESRCH)
+        throw os_error(errno, "limit the sandbox's cores");
+      changed = true;
+      return true;
+    });
+  }
+}
+
+MemoryGauge::MemoryGauge(pid_t runsc) {
+  walk_tree(runsc, [&](pid_t process, pid_t thread) {
+    if (process != thread ||
+        !try_read_file(fmt::format("/proc/{}/cmdline", process)).value_or("").starts_with("runsc-sandbox")) {
+      return true;
+    }
+    guest_memory_ = take_guest_memory(process);
+    kernel_statm_ = open_if_exists(AT_FDCWD, fmt::format("/proc/{}/statm", process), O_RDONLY);
+    return !guest_memory_;
+  });
+  if (!guest_memory_ || !kernel_statm_) {
+    throw Error(
+        "there is no memory cgroup, and the sandbox's memory cannot be watched from outside either. "
+        "`ironctl doctor` says how to get cgroups");
+  }
+}
+
+uint64_t MemoryGauge::bytes() const {
+  std::array<char, 256> text{};
+  const ssize_t size = ::pread(kernel_statm_.get(), text.data(), text.size(), 0);
+  // Its second field is the resident pages, and its third those of them that belong to files.
+  const std::vector<std::string> pages =
+      split({text.data(), static_cast<size_t>(std::max<ssize_t>(size, 0))}, ' ');
+  const uint64_t heap =
+      pages.size() < 3 ? 0 : to_integer(pages[1]).value_or(0) - to_integer(pages[2]).value_or(0);
+  return static_cast<uint64_t>(status_of(guest_memory_).st_blocks) * 512 + heap * ::getpagesize();
+}
+
+}  // namespace ironctl

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <sched.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "base/fd.hpp"
+
+// The host's view of a sandbox's processes, for the limits that no cgroup enforces.
+namespace ironctl {
+
+cpu_set_t allowed_cores();
+// `count` of them, or all if there are no more. The same `seed` gives the same first ones.
+cpu_set_t choose_cores(const cpu_set_t& from, size_t count, size_t seed);
+// Sets the affinity of every thread of a process and of its descendants.
+void pin_tree(pid_t root, const cpu_set_t& cores);
+
+// Measures a booted sandbox: the file that holds all guest memory, tmpfs included, and the heap of
+// gVisor's kernel, which pipes and sockets fill.
+class MemoryGauge {
+ public:
+  // Throws if it cannot find them below the runsc process.
+  explicit MemoryGauge(pid_t runsc);
+  [[nodiscard]] uint64_t bytes() const;
+
+ private:
+  Fd guest_memory_;
+  Fd kernel_statm_;
+};
+
+}  // namespace ironctl

@@ -1,0 +1,22 @@
+sandbox_lib = static_library(
+  'sandbox',
+  'capture.cpp',
+  'containment.cpp',
+  'diagnosis.cpp',
+  'factory.cpp',
+  'id_map.cpp',
+  'limits/cgroup.cpp',
+  'limits/cgroup_parent.cpp',
+  'limits/limits.cpp',
+  'limits/process_tree.cpp',
+  'namespaced_process.cpp',
+  'pool.cpp',
+  'result.cpp',
+  'root_layout.cpp',
+  'run_dir.cpp',
+  'runsc.cpp',
+  'sandbox.cpp',
+  'spec.cpp',
+  dependencies: [image, wire],
+)
+sandbox = declare_dependency(link_with: sandbox_lib, dependencies: [image, wire])

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <sched.h>
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "base/fd.hpp"
+#include "sandbox/id_map.hpp"
+#include "sandbox/limits/cgroup.hpp"
+
+namespace ironctl {
+
+// A program run as PID 1 of new user, PID and mount namespaces. The kernel then does what matters most:
+// when it ends, all that it started ends, and no mount of its making is left on the host.
+//
+// It dies with the thread that created it, so that thread must outlive it.
+class NamespacedProcess {
+ public:
+  struct Launch {
+    std::vector<std::string> argv;  // empty to try the namespaces and run nothing
+    std::string folder = "/";
+    std::array<int, 3> stdio{0, 1, 2};
+    IdMap ids;
+    CgroupEntrance cgroup;
+    cpu_set_t cores;
+  };
+
+  explicit NamespacedProcess(const Launch& launch);
+  NamespacedProcess(const NamespacedProcess&) = delete;
+  NamespacedProcess& operator=(const NamespacedProcess&) = delete;
+  ~NamespacedProcess() { end(); }
+
+  [[nodiscard]] pid_t pid() const { return pid_; }
+  // Readable once it has ended.
+  [[nodiscard]] int fd() const { return handle_.get(); }
+  void kill() const;
+  // Kills it and waits until nothing in its namespace is left. Returns its exit code.
+  int end();
+
+ private:
+  Fd handle_;
+  pid_t pid_ = 0;
+  int exit_code_ = -1;
+};
+
+}  // namespace ironctl

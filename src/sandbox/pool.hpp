@@ -1,0 +1,37 @@
+#pragma once
+
+#include <deque>
+
+#include "sandbox/factory.hpp"
+
+namespace ironctl {
+
+// Keeps sandboxes booted ahead. Each is handed out once, and never comes back.
+class Pool {
+ public:
+  // Returns at once, and fills in the background.
+  Pool(SandboxFactory& factory, size_t size);
+  Pool(const Pool&) = delete;
+  Pool& operator=(const Pool&) = delete;
+  ~Pool();
+
+  // The one that has been booting longest, or a new one. It may not be ready yet.
+  std::unique_ptr<Sandbox> take(const Image& image);
+  // Boots replacements in the background. Apart from take(), so that a short command need not share the CPU.
+  void refill();
+  // Removes a used sandbox in the background.
+  void discard(std::unique_ptr<Sandbox> sandbox);
+
+ private:
+  void fill();
+
+  SandboxFactory& factory_;
+  size_t size_;
+  std::mutex mutex_;
+  std::deque<std::unique_ptr<Sandbox>> waiting_;
+  bool closing_ = false;
+  WorkThread remover_;
+  WorkThread filler_;
+};
+
+}  // namespace ironctl

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <chrono>
+#include <vector>
+
+#include "base/json.hpp"
+#include "sandbox/capture.hpp"
+
+namespace ironctl {
+
+enum class Outcome { kExited, kSignaled, kTimedOut, kOutOfMemory, kKilled };
+
+constexpr int kExitTimedOut = 124;
+constexpr int kExitFailure = 125;
+constexpr int kExitKilled = 137;
+
+std::string_view outcome_name(Outcome outcome);
+
+struct Result {
+  int exit_code = 0;
+  Outcome outcome = Outcome::kExited;
+  CapturedText out;
+  CapturedText err;
+  std::chrono::milliseconds duration{};
+  std::string image;
+  std::string containment;
+  // What ironctl has to say about the run, apart from the command's own output.
+  std::vector<std::string> notes;
+
+  // Whatever its code: it was not ended for it.
+  [[nodiscard]] bool ended_by_itself() const {
+    return outcome == Outcome::kExited || outcome == Outcome::kSignaled;
+  }
+  [[nodiscard]] Json to_json() const;
+  [[nodiscard]] std::string to_text() const;
+};
+
+}  // namespace ironctl

@@ -1,0 +1,111 @@
+#include "sandbox/runsc.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/files.hpp"
+#include "base/locations.hpp"
+#include "base/process.hpp"
+#include "base/text.hpp"
+
+namespace ironctl {
+namespace {
+
+constexpr std::string_view kInstall =
+    "Install gVisor (Debian's package is runsc; on Debian 12 take it from bookworm-backports), or name the "
+    "binary with --runsc or IRONCTL_RUNSC";
+
+std::vector<std::string> ask_for_flags(const std::string& path) {
+  const ProgramOutput output = run_program({.argv = {path, "flags"}, .timeout = std::chrono::seconds(20)});
+  std::vector<std::string> flags;
+  for (const std::string& line : split(output.out + output.err, '\n')) {
+    if (line.starts_with("  -")) flags.push_back(line.substr(3, line.find_first_of(" \t", 3) - 3));
+  }
+  if (std::find(flags.begin(), flags.end(), "oci-seccomp") == flags.end()) {
+    const std::string said = summarise_runsc_log(output.err);
+    throw Error(
+        fmt::format("{} is not a working runsc: asked for its flags, it ended with code {} and listed no "
+                    "--oci-seccomp{}. {}",
+                    path, output.exit_code, said.empty() ? "" : " (" + said + ")", kInstall));
+  }
+  return flags;
+}
+
+}  // namespace
+
+Runsc Runsc::find(const std::string& requested, const std::string& state) {
+  const std::string name =
+      requested.empty() ? environment_variable("IRONCTL_RUNSC").value_or("runsc") : requested;
+  const auto path = find_program(name);
+  if (!path) {
+    throw Error(fmt::format("runsc was not found: {} is {}. {}", quote(name),
+                            contains(name, "/") ? "not an executable file" : "not on PATH", kInstall));
+  }
+  const FileStatus status = status_of(open_at(AT_FDCWD, *path, O_PATH));
+  const std::string folder = state + "/runsc-flags";
+  const std::string cache = fmt::format("{}/v1-{}-{}-{}-{}.{}", folder, status.st_dev, status.st_ino,
+                                        status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+  std::vector<std::string> flags = split(try_read_file(cache).value_or(""), '\n');
+  if (flags.empty()) {
+    flags = ask_for_flags(*path);
+    make_private_dir(state);
+    make_dirs(folder);
+    replace_file(cache, join(flags, "\n"));
+  }
+  return {*path, {flags.begin(), flags.end()}};
+}
+
+std::string Runsc::version() const {
+  const std::string text = run_program({.argv = {path_, "--version"}}).out;
+  const std::string first_line = text.substr(0, text.find('\n'));
+  return printable(first_line.substr(first_line.rfind(' ') + 1));
+}
+
+std::vector<std::string> Runsc::run_command(const Run& run) const {
+  // runsc binds a socket in its state folder, and moves it to /tmp if the path is too long for one.
+  constexpr size_t kLongestBundle = 64;
+  const std::string state =
+      absolute_path(kRunscState, run.bundle.size() > kLongestBundle ? "/proc/self/cwd" : run.bundle);
+  const std::string log = absolute_path(kRunscLog, run.bundle);
+  std::vector<std::string> argv{
+      path_,
+      "--root=" + state,
+      "--log=" + log,
+      "--panic-log=" + log,
+      "--network=none",
+      // Without it, linux.seccomp is ignored.
+      "--oci-seccomp",
+      // ironctl makes the cgroups: runsc would drop errors in silence, and remove the OOM counters too early.
+      "--ignore-cgroups",
+      "--host-uds=none",
+      "--host-fifo=none",
+  };
+  if (run.rootless) argv.emplace_back("--rootless");
+  if (accepts("overlay2")) argv.emplace_back("--overlay2=none");
+  if (accepts("gofer-network-namespace")) argv.emplace_back("--gofer-network-namespace=new");
+  argv.insert(argv.end(), {"run", "--bundle", run.bundle, run.name});
+  return argv;
+}
+
+std::string summarise_runsc_log(std::string_view log) {
+  constexpr size_t kMostLines = 3;
+  constexpr std::string_view kMessage = R"({"msg":")";
+  std::vector<std::string> lines;
+  for (std::string line : split(log, '\n')) {
+    if (line.starts_with(kMessage))
+      line = line.substr(kMessage.size(), line.find(R"(","level")") - kMessage.size());
+    std::erase(line, '\\');
+    // All that this says is that a child died.
+    if (contains(line, "cannot read client sync file") || trim(line).ends_with("EOF")) continue;
+    line = printable(trim(line).substr(0, 400));
+    if (!line.empty() && lines.size() < kMostLines &&
+        std::find(lines.begin(), lines.end(), line) == lines.end()) {
+      lines.push_back(line);
+    }
+  }
+  return join(lines, "; ");
+}
+
+}  // namespace ironctl

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+namespace ironctl {
+
+// One runsc binary, and what it accepts.
+class Runsc {
+ public:
+  // `requested` (empty for none), else IRONCTL_RUNSC, else PATH. The binary is asked for its flags once,
+  // and the answer kept under `state`.
+  static Runsc find(const std::string& requested, const std::string& state);
+
+  Runsc(std::string path, std::set<std::string> flags) : path_(std::move(path)), flags_(std::move(flags)) {}
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] bool accepts(const std::string& flag) const { return flags_.contains(flag); }
+  [[nodiscard]] std::string version() const;
+  // From before mid-2023: slow, and wrong about some calls that new programs make.
+  [[nodiscard]] bool is_old() const { return !accepts("directfs"); }
+
+  struct Run {
+    std::string bundle;
+    std::string name;
+    bool rootless = false;
+  };
+  [[nodiscard]] std::vector<std::string> run_command(const Run& run) const;
+
+ private:
+  std::string path_;
+  std::set<std::string> flags_;
+};
+
+// Within a bundle.
+constexpr std::string_view kRunscState = "runsc";
+constexpr std::string_view kRunscLog = "runsc.log";
+
+// The telling lines of runsc's log and stderr, as one line.
+std::string summarise_runsc_log(std::string_view log);
+
+}  // namespace ironctl

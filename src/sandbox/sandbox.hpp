@@ -1,0 +1,111 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <variant>
+
+#include "base/locations.hpp"
+#include "base/work_thread.hpp"
+#include "image/image.hpp"
+#include "sandbox/limits/limits.hpp"
+#include "sandbox/namespaced_process.hpp"
+#include "sandbox/result.hpp"
+#include "sandbox/root_layout.hpp"
+#include "sandbox/run_dir.hpp"
+#include "sandbox/runsc.hpp"
+#include "wire/link.hpp"
+
+namespace ironctl {
+
+constexpr size_t kMaxScript = kMiB;
+
+struct Command {
+  // For `sh -c`. If it is empty, `argv` is run instead.
+  std::string script;
+  std::vector<std::string> argv;
+  std::optional<std::chrono::milliseconds> timeout;
+  // The bytes of stdin, or a pipe that yields them.
+  std::variant<std::string, Fd> input;
+  // Pipes to stream to. With no `out`, the result holds the output; with no `err`, both go to `out`.
+  Fd out;
+  Fd err;
+};
+
+// Each throws for a command that cannot be run, before a sandbox is spent on it.
+void validate_script(std::string_view script);
+void validate_command(const Command& command, const Image& image);
+
+// One gVisor sandbox, from its launch to its removal. It boots by itself in the background; all else
+// happens in the rounds of a Poller, on one thread at a time.
+class Sandbox {
+ public:
+  // What it refers to outlives the sandbox.
+  struct Blueprint {
+    const Policy& policy;
+    const Locations& locations;
+    const CgroupParent& cgroups;
+    WorkThread& parent_thread;
+    Runsc runsc;
+    Image image;
+    RootLayout root;
+    IdMap ids;
+    wire::Setup setup;
+  };
+
+  explicit Sandbox(Blueprint blueprint);
+
+  [[nodiscard]] const std::string& name() const { return run_dir_.name(); }
+  [[nodiscard]] const Image& image() const { return blueprint_.image; }
+
+  // Waits for the boot and judges the containment; throws with a diagnosis if either fails.
+  // False if `also` called kill() meanwhile.
+  bool await_ready(const Watcher& also = {});
+  // Whether it still runs, as far as can be seen without waiting.
+  [[nodiscard]] bool alive() const { return !ending_ && !is_readable(process_->fd()); }
+
+  // Runs the sandbox's one command. None of its processes is left when the result is given.
+  Result run(Command command, const Watcher& also = {});
+  void signal(int number);
+  // `reason` becomes a note in the result.
+  void kill(const std::string& reason) { end_as(Outcome::kKilled, reason); }
+
+ private:
+  struct Running {
+    Clock::time_point started;
+    std::optional<std::chrono::milliseconds> timeout;
+    Capture out;
+    Capture err;
+    std::optional<int> wait_status;
+  };
+  struct Ending {
+    Outcome outcome;
+    std::string reason;
+  };
+
+  void launch(const Fd& control);
+  [[noreturn]] void fail_boot(const std::string& symptom);
+  void handle(const wire::Frame& frame);
+  void start(Command command);
+  void watch(Poller& poller);
+  void end_as(Outcome outcome, const std::string& reason);
+  void check_memory();
+  Result conclude();
+
+  Blueprint blueprint_;
+  RunDir run_dir_;
+  Limits limits_;
+  std::optional<wire::Link> link_;
+  Fd runsc_output_;
+  // After the above, so that it is dead before they go.
+  std::optional<NamespacedProcess> process_;
+
+  std::optional<wire::Report> report_;
+  std::string containment_;
+  std::optional<Running> running_;
+  std::optional<Ending> ending_;
+  Clock::time_point next_memory_check_;
+  std::optional<Clock::time_point> answer_due_;
+};
+
+}  // namespace ironctl

@@ -1,0 +1,83 @@
+#include "sandbox/spec.hpp"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/json.hpp"
+#include "sandbox/limits/cgroup.hpp"
+
+namespace ironctl {
+namespace {
+
+constexpr uint64_t kOpenFiles = 16384;
+
+Json mount_entry(std::string_view destination, std::string_view type, std::string_view source,
+                 const std::vector<std::string>& options) {
+  return {{"destination", destination}, {"type", type}, {"source", source}, {"options", options}};
+}
+
+Json mounts_of(const Policy& policy, const RootLayout& root) {
+  const std::string size = fmt::format("size={}", policy.tmp_size);
+  Json mounts = Json::array({
+      mount_entry("/proc", "proc", "proc", {"nosuid", "nodev", "noexec"}),
+      mount_entry("/dev/shm", "tmpfs", "tmpfs", {"nosuid", "nodev", "noexec", "mode=1777", size}),
+      mount_entry("/tmp", "tmpfs", "tmpfs", {"nosuid", "nodev", "mode=1777", size}),
+  });
+  for (const Mount& mount : root.mounts) {
+    mounts.push_back(mount_entry(mount.destination, "bind", mount.source,
+                                 {"rbind", "nosuid", "nodev", mount.writable ? "rw" : "ro"}));
+  }
+  return mounts;
+}
+
+Json process_of(const Policy& policy) {
+  const auto limit = [](std::string_view type, uint64_t value) {
+    return Json{{"type", type}, {"soft", value}, {"hard", value}};
+  };
+  Json capabilities;
+  for (const char* set : {"bounding", "effective", "inheritable", "permitted", "ambient"})
+    capabilities[set] = Json::array();
+  return {
+      {"terminal", false},
+      {"user", {{"uid", policy.user}, {"gid", policy.user}}},
+      {"args", Json::array({kInitPath})},
+      // With no HOME, runsc would search the image's passwd for one.
+      {"env", Json::array({"HOME=/tmp"})},
+      {"cwd", "/"},
+      {"capabilities", capabilities},
+      {"noNewPrivileges", true},
+      // gVisor enforces RLIMIT_NPROC on guest processes. The pids cgroup counts its own host threads.
+      {"rlimits", Json::array({limit("RLIMIT_NPROC", policy.pids), limit("RLIMIT_NOFILE", kOpenFiles),
+                               limit("RLIMIT_CORE", 0)})},
+  };
+}
+
+Json linux_of(const Policy& policy) {
+  Json namespaces = Json::array();
+  for (const char* type : {"pid", "network", "ipc", "uts", "mount"}) namespaces.push_back({{"type", type}});
+  return {
+      {"namespaces", namespaces},
+      {"resources",
+       {{"memory", {{"limit", policy.memory}, {"swap", policy.memory}}},
+        {"cpu", {{"quota", cpu_quota(policy.cpus)}, {"period", kCpuPeriod}}},
+        {"pids", {{"limit", host_task_limit(policy.pids)}}}}},
+      {"seccomp", Json::parse(policy.seccomp.json)},
+  };
+}
+
+}  // namespace
+
+std::string make_spec(const Policy& policy, const RootLayout& root) {
+  const Json spec{
+      {"ociVersion", "1.0.2"},
+      {"hostname", "sandbox"},
+      {"root", {{"path", root.path}, {"readonly", true}}},
+      {"process", process_of(policy)},
+      {"mounts", mounts_of(policy, root)},
+      {"linux", linux_of(policy)},
+  };
+  return dump_json(spec, 2) + "\n";
+}
+
+}  // namespace ironctl

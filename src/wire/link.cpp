@@ -1,0 +1,201 @@
+#include "wire/link.hpp"
+
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/error.hpp"
+
+namespace ironctl::wire {
+namespace {
+
+constexpr size_t kChunk = size_t{256} << 10;
+// A peer that asks for answers and reads none must not fill our memory.
+constexpr size_t kMaxBacklog = 4 * kMaxPayload;
+
+struct Header {
+  Type type;
+  uint32_t id;
+  uint32_t size;
+};
+
+bool would_block(ssize_t result) {
+  return result < 0 && (errno == EAGAIN || errno == EINTR);
+}
+
+}  // namespace
+
+Link::Link(Fd socket, Handler handler) : socket_(std::move(socket)), handler_(std::move(handler)) {
+  set_nonblocking(socket_);
+}
+
+void Link::send(Type type, uint32_t id, std::string_view payload) {
+  if (payload.size() > kMaxPayload) throw Error("the command and its environment are larger than 4 MiB");
+  if (!connected()) return;
+  const Header header{type, id, static_cast<uint32_t>(payload.size())};
+  outgoing_.append({reinterpret_cast<const char*>(&header), sizeof header});
+  outgoing_.append(payload);
+}
+
+void Link::export_stream(uint32_t id, Fd source) {
+  set_nonblocking(source);
+  if (connected()) exports_[id].source = std::move(source);
+}
+
+void Link::export_bytes(uint32_t id, std::string_view bytes) {
+  if (!connected()) return;
+  exports_[id].bytes.append(bytes);
+  exports_[id].left = bytes.size();
+  pump_export(id);
+}
+
+void Link::wind_down(uint32_t id) {
+  const auto found = exports_.find(id);
+  if (found == exports_.end()) return;
+  int waiting = 0;
+  ::ioctl(found->second.source.get(), FIONREAD, &waiting);
+  found->second.left = waiting;
+  pump_export(id);
+}
+
+void Link::import_stream(uint32_t id, Fd sink) {
+  set_nonblocking(sink);
+  if (connected()) imports_[id].sink = std::move(sink);
+}
+
+void Link::import_stream(uint32_t id, Consumer consumer) {
+  if (connected()) imports_[id].consumer = std::move(consumer);
+}
+
+void Link::drop(uint32_t id) {
+  if (exports_.erase(id) > 0) send(Type::kEnd, id);
+  if (imports_.erase(id) > 0) send(Type::kRefuse, id);
+}
+
+void Link::watch(Poller& poller) {
+  flush();
+  if (connected()) {
+    poller.on_readable(socket_.get(), [this] { receive(); });
+    if (!outgoing_.empty()) poller.on_writable(socket_.get(), [this] { flush(); });
+  }
+  for (const auto& [id, stream] : exports_) {
+    if (stream.credit == 0 || outgoing_.size() >= kChunk) continue;
+    const auto pump = [this, id = id] { pump_export(id); };
+    if (stream.left) {
+      poller.at(Clock::now(), pump);
+    } else {
+      poller.on_readable(stream.source.get(), pump);
+    }
+  }
+  for (const auto& [id, stream] : imports_) {
+    if (!stream.pending.empty()) poller.on_writable(stream.sink.get(), [this, id = id] { pump_import(id); });
+  }
+}
+
+void Link::flush() {
+  if (!connected() || outgoing_.empty()) return;
+  const ssize_t sent = ::send(socket_.get(), outgoing_.view().data(), outgoing_.size(), MSG_NOSIGNAL);
+  // If the peer is gone, reading finds that out, after its last words.
+  if (!would_block(sent)) outgoing_.consume(sent < 0 ? outgoing_.size() : sent);
+}
+
+void Link::receive() {
+  if (!connected()) return;
+  const std::span<char> room = incoming_.reserve(kChunk);
+  const ssize_t count = ::read(socket_.get(), room.data(), room.size());
+  if (would_block(count)) return;
+  if (count <= 0) return disconnect();
+  incoming_.commit(count);
+  try {
+    for (Header header{}; incoming_.size() >= sizeof header;) {
+      std::memcpy(&header, incoming_.view().data(), sizeof header);
+      if (header.size > kMaxPayload) throw Error("a frame on the control socket is too large");
+      if (incoming_.size() < sizeof header + header.size) break;
+      dispatch(header.type, header.id, incoming_.view().substr(sizeof header, header.size));
+      incoming_.consume(sizeof header + header.size);
+    }
+    if (outgoing_.size() > kMaxBacklog)
+      throw Error("the other end of the control socket has stopped reading");
+  } catch (const Error& error) {
+    fault_ = error.what();
+    disconnect();
+  }
+}
+
+// Frames of a stream that this end has dropped may still be on their way, and are ignored.
+void Link::dispatch(Type type, uint32_t id, std::string_view payload) {
+  if (type == Type::kData || type == Type::kEnd) {
+    const auto found = imports_.find(id);
+    if (found == imports_.end()) return;
+    Import& stream = found->second;
+    if (stream.ended || stream.pending.size() + stream.owed + payload.size() > kWindow) {
+      throw Error("a stream on the control socket overran its window");
+    }
+    stream.ended = type == Type::kEnd;
+    if (stream.consumer) {
+      stream.consumer(payload);
+      stream.owed += payload.size();
+    } else {
+      stream.pending.append(payload);
+    }
+    pump_import(id);
+  } else if (type == Type::kCredit) {
+    const auto found = exports_.find(id);
+    if (found != exports_.end()) found->second.credit += decode<Number>(payload).value;
+  } else if (type == Type::kRefuse) {
+    exports_.erase(id);
+  } else {
+    handler_({type, id, std::string(payload)});
+  }
+}
+
+void Link::disconnect() {
+  socket_.reset();
+  exports_.clear();
+  std::erase_if(imports_, [](const auto& entry) { return entry.second.pending.empty(); });
+  for (auto& [id, stream] : imports_) stream.ended = true;
+}
+
+void Link::pump_export(uint32_t id) {
+  const auto found = exports_.find(id);
+  if (found == exports_.end()) return;
+  Export& stream = found->second;
+  size_t size = std::min({stream.credit, kChunk, stream.left.value_or(kChunk)});
+  if (size > 0 && stream.source) {
+    // Read in behind the place of the header, so that the bytes are not copied again.
+    const std::span<char> room = outgoing_.reserve(sizeof(Header) + size);
+    const ssize_t count = ::read(stream.source.get(), &room[sizeof(Header)], size);
+    if (would_block(count) && !stream.left) return;
+    if (count <= 0) return drop(id);
+    size = count;
+    const Header header{Type::kData, id, static_cast<uint32_t>(size)};
+    std::memcpy(room.data(), &header, sizeof header);
+    outgoing_.commit(sizeof header + size);
+  } else if (size > 0) {
+    send(Type::kData, id, stream.bytes.view().substr(0, size));
+    stream.bytes.consume(size);
+  }
+  stream.credit -= size;
+  if (stream.left && (*stream.left -= size) == 0) drop(id);
+}
+
+void Link::pump_import(uint32_t id) {
+  const auto found = imports_.find(id);
+  if (found == imports_.end()) return;
+  Import& stream = found->second;
+  if (!stream.pending.empty()) {
+    const ssize_t count = ::write(stream.sink.get(), stream.pending.view().data(), stream.pending.size());
+    if (would_block(count)) return;
+    if (count < 0) return drop(id);
+    stream.pending.consume(count);
+    stream.owed += count;
+  }
+  if (stream.ended && stream.pending.empty()) {
+    imports_.erase(found);
+  } else if (stream.owed >= kWindow / 4) {
+    send(Type::kCredit, id, encode(Number{static_cast<uint32_t>(stream.owed)}));
+    stream.owed = 0;
+  }
+}
+
+}  // namespace ironctl::wire

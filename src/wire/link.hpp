@@ -1,0 +1,84 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "base/fd.hpp"
+#include "base/poller.hpp"
+#include "wire/byte_queue.hpp"
+#include "wire/messages.hpp"
+
+namespace ironctl::wire {
+
+constexpr size_t kMaxPayload = size_t{4} << 20;
+// What a stream may have in flight. A reader that stalls holds up its own stream and no other.
+constexpr size_t kWindow = size_t{1} << 20;
+
+// One end of the control socket: messages, and byte streams with flow control. It never blocks.
+// The peer is not trusted: one that breaks the rules is cut off, as if it had closed the socket.
+class Link {
+ public:
+  using Handler = std::function<void(const Frame&)>;
+  using Consumer = std::function<void(std::string_view)>;
+
+  // `handler` gets every frame that is not a stream's. By throwing an Error it cuts the peer off.
+  Link(Fd socket, Handler handler);
+
+  void send(Type type, uint32_t id, std::string_view payload = {});
+
+  // Sends what it can of the queue now, and not only in the next round.
+  void flush();
+
+  // Sends what `source` yields until it ends. If the peer refuses the stream, `source` is closed.
+  void export_stream(uint32_t id, Fd source);
+  void export_bytes(uint32_t id, std::string_view bytes);
+  // Ends a pipe's stream after what it holds now, whoever still has it open.
+  void wind_down(uint32_t id);
+
+  // `sink` is closed at the stream's end; if it breaks, the stream is refused.
+  void import_stream(uint32_t id, Fd sink);
+  void import_stream(uint32_t id, Consumer consumer);
+
+  [[nodiscard]] bool active(uint32_t id) const { return exports_.contains(id) || imports_.contains(id); }
+  // Gives up a stream in either direction, with whatever it has not delivered.
+  void drop(uint32_t id);
+
+  // Once it is false, streams still deliver what had arrived.
+  [[nodiscard]] bool connected() const { return static_cast<bool>(socket_); }
+  // Why the peer was cut off, if it was.
+  [[nodiscard]] const std::string& fault() const { return fault_; }
+
+  // Sends what is queued, and joins the round. Call it last before the wait.
+  void watch(Poller& poller);
+
+ private:
+  struct Export {
+    Fd source;
+    ByteQueue bytes;
+    size_t credit = kWindow;
+    std::optional<size_t> left;  // set once the end is known
+  };
+  struct Import {
+    Fd sink;
+    Consumer consumer;
+    ByteQueue pending;
+    size_t owed = 0;  // delivered, and not yet given back as credit
+    bool ended = false;
+  };
+
+  void receive();
+  void dispatch(Type type, uint32_t id, std::string_view payload);
+  void disconnect();
+  void pump_export(uint32_t id);
+  void pump_import(uint32_t id);
+
+  Fd socket_;
+  Handler handler_;
+  ByteQueue incoming_;
+  ByteQueue outgoing_;
+  std::map<uint32_t, Export> exports_;
+  std::map<uint32_t, Import> imports_;
+  std::string fault_;
+};
+
+}  // namespace ironctl::wire

@@ -1,0 +1,142 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// What host and guest say to each other. Both come from one build, so the format is not stable.
+namespace ironctl::wire {
+
+// Changes with the format, to catch a guest from another build.
+constexpr uint32_t kProtocol = 1;
+
+enum class Type : uint32_t {
+  // Either way. The id is a stream's.
+  kData = 1,
+  kEnd,     // the sender has no more
+  kCredit,  // the receiver has room for this many more bytes
+  kRefuse,  // the receiver wants no more
+  // To the guest. The id is a command's.
+  kSetup,
+  kStart,
+  kSignal,
+  // To the host.
+  kReport,
+  kSignalled,
+  kExit,  // carries a wait status, and follows the end of the command's output
+};
+
+struct Frame {
+  Type type;
+  uint32_t id = 0;
+  std::string payload;
+};
+
+constexpr uint32_t stdin_of(uint32_t command) {
+  return command * 4;
+}
+constexpr uint32_t stdout_of(uint32_t command) {
+  return command * 4 + 1;
+}
+constexpr uint32_t stderr_of(uint32_t command) {
+  return command * 4 + 2;
+}
+
+// The host's first word.
+struct Setup {
+  // Booted ahead of need, so there is time to get ready for the command.
+  bool warm_up = false;
+
+  void visit(auto& field) { field(warm_up); }
+};
+
+// What the guest's init saw of its own containment.
+struct Report {
+  uint32_t protocol = kProtocol;
+  bool gvisor = false;
+  std::vector<uint64_t> uids;
+  std::vector<uint64_t> gids;
+  uint64_t capabilities = 0;  // the union of all five sets
+  bool no_new_privileges = false;
+  bool seccomp = false;
+  bool root_read_only = false;
+  std::vector<std::string> interfaces;
+  uint64_t process_limit = 0;
+
+  void visit(auto& field) {
+    field(protocol, gvisor, uids, gids, capabilities, no_new_privileges, seccomp, root_read_only, interfaces,
+          process_limit);
+  }
+};
+
+struct Start {
+  std::string program;
+  std::vector<std::string> argv;
+  std::vector<std::string> environment;
+  std::string folder;
+  // Sends stderr down stdout's pipe, which keeps their order.
+  bool merge_output = false;
+
+  void visit(auto& field) { field(program, argv, environment, folder, merge_output); }
+};
+
+struct Number {
+  uint32_t value = 0;
+
+  void visit(auto& field) { field(value); }
+};
+
+class Encoder {
+ public:
+  void operator()(const auto&... fields) { (put(fields), ...); }
+  std::string take() { return std::move(bytes_); }
+
+ private:
+  void put(uint64_t number);
+  void put(const std::string& text);
+  template <typename T>
+  void put(const std::vector<T>& items) {
+    put(items.size());
+    for (const T& item : items) put(item);
+  }
+
+  std::string bytes_;
+};
+
+// Throws where the bytes run out. Memory use is bounded by their number.
+class Decoder {
+ public:
+  explicit Decoder(std::string_view bytes) : bytes_(bytes) {}
+  void operator()(auto&... fields) { (get(fields), ...); }
+
+ private:
+  std::string_view take(uint64_t count);
+  uint64_t number();
+  void get(std::integral auto& value) {
+    value = static_cast<std::remove_reference_t<decltype(value)>>(number());
+  }
+  void get(std::string& text) { text = take(number()); }
+  template <typename T>
+  void get(std::vector<T>& items) {
+    for (uint64_t count = number(); count > 0; --count) get(items.emplace_back());
+  }
+
+  std::string_view bytes_;
+};
+
+std::string encode(auto message) {
+  Encoder encoder;
+  message.visit(encoder);
+  return encoder.take();
+}
+
+template <typename Message>
+Message decode(std::string_view payload) {
+  Message message;
+  Decoder decoder(payload);
+  message.visit(decoder);
+  return message;
+}
+
+}  // namespace ironctl::wire

@@ -1,0 +1,23 @@
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from bench import calls
+from bench.rig import Rig
+
+SUITES = {"calls": calls.run}
+
+
+def main() -> None:
+    names = sys.argv[1:] or list(SUITES)
+    if unknown := set(names) - set(SUITES):
+        sys.exit(f"unknown benchmark {', '.join(unknown)}; there are: {', '.join(SUITES)}")
+    print(f"{os.cpu_count()} cores, Linux {os.uname().release}, uid {os.geteuid()}")
+    for name in names:
+        print(f"\n== {name}")
+        with tempfile.TemporaryDirectory(prefix="ic-bench-") as folder:
+            SUITES[name](Rig(Path(folder)))
+
+
+main()

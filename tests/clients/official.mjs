@@ -1,0 +1,27 @@
+// Drives a server with the official client, and prints what it saw.
+// Usage: node official.mjs REVISION COMMAND ARG...
+import process from "node:process";
+import { Client } from "@modelcontextprotocol/client";
+import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
+
+const [revision, command, ...args] = process.argv.slice(2);
+const client = new Client(
+  { name: "ironctl-tests", version: "1" },
+  revision >= "2026" ? { versionNegotiation: { mode: { pin: revision } } } : { supportedProtocolVersions: [revision] },
+);
+const env = /** @type {Record<string, string>} */ (process.env);
+await client.connect(new StdioClientTransport({ command, args, env }));
+
+let progress = 0;
+/** @param {Record<string, unknown>} input */
+const exec = (input) => client.callTool({ name: "sandbox_exec", arguments: input }, { onprogress: () => void progress++ });
+
+const seen = {
+  revision: client.getNegotiatedProtocolVersion(),
+  tools: (await client.listTools()).tools.map((tool) => tool.name),
+  result: await exec({ command: "dmesg | head -1; cat; sleep 1.2", stdin: "from stdin" }),
+  timeout: await exec({ command: "sleep 100", timeout_seconds: 0.1 }),
+  refusal: await exec({ command: "" }),
+};
+await client.close();
+process.stdout.write(JSON.stringify({ ...seen, progress }));

@@ -1,0 +1,78 @@
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from driver import BUILD, ORDINARY_UID, Ironctl
+
+PROGRAMS = ["ironctl", "ironctl-image", "ironctl-guest", "builtin.tar", "builtin.sha256", "tests/probe"]
+
+
+def remove_tree(folder):
+    subprocess.run(["chmod", "-R", "u+rwX", folder], check=False, stderr=subprocess.DEVNULL)
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="session")
+def scratch():
+    os.umask(0o022)
+    folder = Path(tempfile.mkdtemp(prefix="ic-")).resolve()
+    folder.chmod(0o755)
+    yield folder
+    remove_tree(folder)
+
+
+@pytest.fixture(scope="session")
+def programs(scratch):
+    """A copy of the build, since the ordinary user may not be able to enter the checkout."""
+    folder = scratch / "bin"
+    folder.mkdir()
+    for name in PROGRAMS:
+        shutil.copy(BUILD / name, folder, follow_symlinks=False)
+    if (BUILD / "old-runsc/usr/bin/runsc").exists():
+        shutil.copy(BUILD / "old-runsc/usr/bin/runsc", folder / "old-runsc")
+    return folder
+
+
+@pytest.fixture
+def make_ironctl(scratch, programs):
+    made = []
+
+    def make(user=None, runtime="current"):
+        if user == "root" and os.geteuid() != 0:
+            pytest.skip("only root can test as root")
+        uid = ORDINARY_UID if user == "user" and os.geteuid() == 0 else os.geteuid()
+        runsc = shutil.which(os.environ.get("IRONCTL_RUNSC", "runsc"))
+        if runtime == "2022":
+            runsc = str(programs / "old-runsc")
+            if not os.path.exists(runsc):
+                pytest.skip("Debian 12's stock runsc is fetched only on Debian 12")
+        folder = Path(tempfile.mkdtemp(dir=scratch))
+        made.append(Ironctl(programs, folder, uid, runsc))
+        made[-1].own(folder)
+        return made[-1]
+
+    yield make
+    for ironctl in made:
+        ironctl.close()
+        remove_tree(ironctl.folder)
+
+
+@pytest.fixture
+def ctl(make_ironctl):
+    """As an ordinary user, for what does not depend on the user or the runtime."""
+    return make_ironctl("user")
+
+
+@pytest.fixture(params=["root", "user"])
+def anyone(request, make_ironctl):
+    return make_ironctl(request.param)
+
+
+@pytest.fixture(params=["root-current", "user-current", "root-2022", "user-2022"])
+def core(request, make_ironctl):
+    """As both users, on both versions of runsc."""
+    return make_ironctl(*request.param.split("-"))

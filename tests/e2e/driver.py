@@ -1,0 +1,150 @@
+"""Runs the real ironctl as one user, with a home of its own."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness.mcp import Client
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("IRONCTL_TEST_BUILD", ROOT / "build"))
+ORDINARY_UID = 60123
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+
+
+def shared(path):
+    found = ROOT.parent / "shared" / path
+    if not found.exists():
+        pytest.skip(f"other people's files are not in a checkout, and ../shared/{path} is missing")
+    return found
+
+
+class Ironctl:
+    def __init__(self, programs, folder, uid, runsc):
+        self.programs, self.folder, self.uid, self.runsc = programs, folder, uid, runsc
+        self.program = str(programs / "ironctl")
+        self.user_home = self.mkdir("home")
+        self.home = folder / "ironctl"
+        self.env = {
+            "PATH": "/usr/local/bin:/usr/bin:/bin",
+            "HOME": str(self.user_home),
+            "IRONCTL_HOME": str(self.home),
+            "IRONCTL_RUNSC": runsc,
+        }
+        self.prefix = []
+        if uid != os.geteuid():
+            self.prefix = ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
+        self.started = []
+
+    def own(self, path):
+        if self.uid != os.geteuid():
+            os.chown(path, self.uid, self.uid, follow_symlinks=False)
+        return path
+
+    def mkdir(self, name):
+        path = self.folder / name
+        if not path.exists():
+            self.mkdir(path.parent)
+            path.mkdir()
+            self.own(path)
+        return path
+
+    def write(self, name, content, mode=0o644):
+        path = self.folder / name
+        self.mkdir(path.parent)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        self.own(path).chmod(mode)
+        return path
+
+    def spawn(self, argv, env=None, **options):
+        """Starts any program as this user."""
+        environment = {name: value for name, value in (self.env | (env or {})).items() if value is not None}
+        options = PIPES | {"cwd": self.folder} | options
+        self.started.append(subprocess.Popen(self.prefix + [str(word) for word in argv], env=environment, **options))
+        return self.started[-1]
+
+    def host(self, argv, input=b"", **options):
+        process = self.spawn(argv, **options)
+        out, err = process.communicate(input if process.stdin else None)
+        text = [(data or b"").decode(errors="surrogateescape") for data in (out, err)]
+        return subprocess.CompletedProcess(argv, process.returncode, *text)
+
+    def popen(self, *args, **options):
+        return self.spawn([self.program, *args], **options)
+
+    def run(self, *args, **options):
+        return self.host([self.program, *args], **options)
+
+    def ok(self, *args, **options):
+        done = self.run(*args, **options)
+        assert done.returncode == 0, done.stderr + done.stdout
+        return done.stdout
+
+    def json(self, *args, **options):
+        return json.loads(self.ok(*args, "--json", **options))
+
+    def refusal(self, *args, **options):
+        """The message of a run that must fail as ironctl's own error."""
+        done = self.run(*args, **options)
+        assert (done.returncode, done.stdout) == (125, ""), done.stderr
+        return done.stderr
+
+    def sh(self, script, *flags, **options):
+        return self.ok("exec", *flags, "-c", script, **options)
+
+    def result(self, script, *flags, **options):
+        done = self.run("exec", "--json", *flags, "-c", script, **options)
+        assert done.stdout, done.stderr
+        result = json.loads(done.stdout)
+        assert done.returncode == result["exit_code"]
+        return result
+
+    def probe(self, script, *flags):
+        """Runs a script that has tests/payloads/probe.cpp as `probe`."""
+        setup = "cat >/tmp/probe; chmod +x /tmp/probe; PATH=/tmp:$PATH; "
+        return self.result(setup + script, *flags, input=(self.programs / "probe").read_bytes())
+
+    def begin(self, script, *flags, **options):
+        """Starts a command, and waits for the first line of its output."""
+        process = self.popen("exec", *flags, "-c", script, **options)
+        assert process.stdout.readline(), process.stderr.read()
+        return process
+
+    def serve(self, *flags, **options):
+        return Client(self.popen("mcp", "serve", *flags, **options))
+
+    def in_namespace(self, setup, *args):
+        """Runs ironctl after a script that is root of a private user and mount namespace."""
+        return self.host(["unshare", "-Urm", "sh", "-ec", setup + '\nexec "$@"', "sh", self.program, *args])
+
+    def faulty_runsc(self, change):
+        """Real runsc behind some Python, which may change `spec` and `flags` first."""
+        script = f"""#!/usr/bin/python3
+import json, os, sys
+flags = sys.argv[1:]
+if "run" in flags:
+    spec = json.load(open("config.json"))
+    {change}
+    json.dump(spec, open("config.json", "w"))
+os.execv({self.runsc!r}, [{self.runsc!r}, *flags])
+"""
+        return self.write("faulty-runsc", script, 0o755)
+
+    def sandboxes(self):
+        return sorted(path.name for path in (self.home / "state/run").glob("*"))
+
+    def cgroups(self):
+        return [Path(line) for record in (self.home / "state/run").glob("*/cgroups.v1")
+                for line in record.read_text().splitlines()]
+
+    def close(self):
+        for process in self.started:
+            process.kill()
+            process.wait()
+            for pipe in (process.stdout, process.stderr):
+                if pipe:
+                    pipe.close()
+        self.run("version")

@@ -1,0 +1,95 @@
+"""Processes, memory, CPU and time."""
+
+import os
+import signal
+
+import pytest
+
+from harness.processes import descendants, eventually, is_running
+
+SLEEPERS = "i=0; while [ $i -lt {} ]; do sleep 1000 & i=$((i+1)); done; echo started"
+
+
+def test_the_process_limit_counts_guest_processes(core):
+    assert core.sh(SLEEPERS.format(200), "--pids", "256") == "started\n"
+    result = core.result(SLEEPERS.format(400), "--pids", "256")
+    assert result["outcome"] == "exited" and "can't fork" in result["stderr"] and result["stdout"] == ""
+
+
+def test_a_higher_process_limit_lets_more_run(ctl):
+    assert ctl.sh(SLEEPERS.format(400), "--pids", "500") == "started\n"
+
+
+def test_too_much_memory_is_reported_as_that(core):
+    result = core.probe("echo before; probe memory 400; sleep 5", "--memory", "128m")
+    assert (result["outcome"], result["exit_code"]) == ("out_of_memory", 137) and result["stdout"].startswith("before")
+    assert core.probe("probe memory 400")["stdout"] == "allocated\n"
+
+
+def test_files_in_tmp_count_as_memory(anyone):
+    script = "head -c 400000000 /dev/zero >/tmp/big"
+    assert anyone.result(script, "--memory", "128m", "--tmp-size", "1g")["outcome"] == "out_of_memory"
+
+
+def test_the_cpu_limit_is_in_force(anyone):
+    mechanism = anyone.result("true")["containment"]
+    process = anyone.begin("echo ready; sleep 60")
+    if "cpus=1 (cgroup" in mechanism:
+        files = [folder / name for folder in anyone.cgroups() for name in ("cpu.cfs_quota_us", "cpu.max")]
+        (limit,) = [file for file in files if file.exists()]
+        assert limit.read_text().split()[0] == "100000"
+        assert set(descendants(process.pid)) <= set(map(int, (limit.parent / "cgroup.procs").read_text().split()))
+    else:
+        assert "cpus=1 (affinity; no cgroup)" in mechanism
+        threads = [int(task) for pid in descendants(process.pid) for task in os.listdir(f"/proc/{pid}/task")]
+        assert len(set().union(*map(os.sched_getaffinity, threads))) == 1
+
+
+def test_cgroups_lie_beneath_the_callers_own(make_ironctl):
+    root = make_ironctl("root")
+    own = [line.split(":")[2].strip() for line in open("/proc/self/cgroup") if ":memory:" in line]
+    if not own:
+        pytest.skip("this machine has no cgroup v1; `./dev test --vm` covers v2")
+    root.begin("echo ready; sleep 60", "--require-cgroups")
+    (memory,) = [folder for folder in root.cgroups() if (folder / "memory.limit_in_bytes").exists()]
+    assert str(memory.parent).endswith(own[0].rstrip("/"))
+    assert int((memory / "memory.limit_in_bytes").read_text()) == 512 << 20
+
+
+def test_without_cgroups_the_result_says_so_or_the_run_is_refused(ctl):
+    hide = "mount -t tmpfs -o ro none /sys/fs/cgroup"
+    assert "memory=512m (watchdog; no cgroup)" in ctl.in_namespace(hide, "exec", "--json", "-c", "true").stdout
+    refused = ctl.in_namespace(hide, "exec", "--require-cgroups", "-c", "echo ran")
+    assert (refused.returncode, refused.stdout) == (125, "") and "systemd" in refused.stderr
+
+
+def test_a_timeout_returns_the_output_so_far_of_a_dead_sandbox(core):
+    server = core.serve("--warm", "0")
+    server.start("echo so far; trap '' TERM; sleep 1000", timeout_seconds=2)
+    assert eventually(lambda: len(descendants(server.process.pid)) > 3)
+    processes = descendants(server.process.pid)
+    result = server.receive()["result"]["structuredContent"]
+    assert not any(map(is_running, processes))
+    assert (result["outcome"], result["exit_code"], result["stdout"]) == ("timed_out", 124, "so far\n")
+
+
+def test_the_host_keeps_the_deadline_when_the_init_is_stopped_or_killed(core):
+    assert core.result("kill -STOP 1; sleep 1000", "--timeout", "1")["outcome"] == "timed_out"
+    assert core.result("kill -KILL 1; sleep 1000", "--timeout", "20")["outcome"] == "killed"
+    assert core.sh("kill -TERM 1; sleep 0.2; echo alive") == "alive\n"
+
+
+def test_a_signal_ends_a_sandbox_whose_init_is_stopped(ctl):
+    process = ctl.begin("echo ready; read go; kill -STOP 1; sleep 1000")
+    process.stdin.write(b"\n")
+    process.stdin.flush()
+    assert not eventually(lambda: process.poll() is not None, 1)
+    process.send_signal(signal.SIGINT)
+    assert process.wait() == 137
+
+
+def test_a_stalled_reader_does_not_delay_the_deadline(ctl):
+    process = ctl.begin("yes", "--timeout", "1")
+    processes = descendants(process.pid)
+    assert eventually(lambda: not any(map(is_running, processes)))
+    assert b"time limit of 1 s" in process.communicate()[1] and process.returncode == 124

@@ -1,0 +1,41 @@
+"""The host's view of running sandboxes."""
+
+import time
+from pathlib import Path
+from typing import Callable
+
+
+def read(path: Path) -> str:
+    """A file of /proc, which may vanish at any moment."""
+    try:
+        return path.read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+def descendants(pid: int) -> list[int]:
+    try:
+        files = list(Path(f"/proc/{pid}/task").glob("*/children"))
+    except OSError:
+        return []
+    children = [int(child) for file in files for child in read(file).split()]
+    return children + [below for child in children for below in descendants(child)]
+
+
+def is_running(pid: int) -> bool:
+    stat = read(Path(f"/proc/{pid}/stat"))
+    return bool(stat) and stat.rpartition(") ")[2][0] not in "ZX"
+
+
+def status_kib(pid: int, field: str) -> int:
+    lines = read(Path(f"/proc/{pid}/status")).splitlines()
+    return next((int(line.split()[1]) for line in lines if line.startswith(field + ":")), 0)
+
+
+def eventually(condition: Callable[[], object], seconds: float = 20) -> bool:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.01)
+    return True

@@ -1,0 +1,24 @@
+gtest = [dependency('gtest', main: true), dependency('gmock')]
+
+unit_tests = executable(
+  'unit-tests',
+  'unit/base_test.cpp',
+  'unit/policy_test.cpp',
+  'unit/sandbox_test.cpp',
+  'unit/wire_test.cpp',
+  cpp_args: '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
+  dependencies: [gtest, mcp, unpack],
+  # Tests are many and small, and optimising them would only slow the build.
+  override_options: ['optimization=1'],
+)
+test('unit', unit_tests, protocol: 'gtest')
+
+executable(
+  'probe',
+  'payloads/probe.cpp',
+  dependencies: threads,
+  link_args: ['-static-pie', '-s'],
+  pie: false,
+  cpp_args: '-fPIE',
+  override_options: ['b_sanitize=none'],
+)

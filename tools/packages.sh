@@ -1,0 +1,91 @@
+# shellcheck shell=bash disable=SC2034
+# The Debian packages that ./dev needs, and how it gets them.
+
+build_packages=(g++ binutils meson ninja-build pkgconf scdoc busybox-static libarchive-dev libcap-dev
+  libcli11-dev libfmt-dev libseccomp-dev libssl-dev nlohmann-json3-dev)
+test_packages=(libgtest-dev libgmock-dev python3-pytest python3-pytest-timeout python3-jsonschema nodejs npm
+  util-linux mount)
+lint_packages=(clang-format clang-tidy shellcheck python3-flake8 python3-mypy)
+vm_packages=(mmdebstrap qemu-system-x86 e2fsprogs)
+
+has_apt() { command -v apt-get >/dev/null && command -v dpkg-query >/dev/null; }
+
+as_root() {
+  if ((EUID == 0)); then
+    "$@"
+  elif command -v sudo >/dev/null; then
+    sudo "$@"
+  else
+    echo "This needs root, and there is no sudo. As root, run ./dev once, or: $*" >&2
+    exit 1
+  fi
+}
+
+apt_get() { as_root env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=120 "$@" >&2 </dev/null; }
+
+is_installed() {
+  # Node often comes from elsewhere, with npm inside.
+  case $1 in
+  nodejs) command -v node >/dev/null ;;
+  npm) command -v npm >/dev/null ;;
+  *) [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed* ]] ;;
+  esac
+}
+
+need() {
+  local package missing=()
+  if ! has_apt; then
+    if [[ ! -f ${build:?}/build.ninja ]]; then
+      echo "There is no apt here. Install your distribution's equivalents of these Debian packages, and gVisor's runsc:" >&2
+      echo "  $*" >&2
+    fi
+    return
+  fi
+  for package; do is_installed "$package" || missing+=("$package"); done
+  if ((${#missing[@]})); then
+    echo "Installing: ${missing[*]}" >&2
+    apt_get update || true
+    apt_get install -y --no-install-recommends "${missing[@]}"
+  fi
+}
+
+is_bookworm() { grep -qx 'VERSION_CODENAME=bookworm' /etc/os-release 2>/dev/null; }
+
+# shellcheck disable=SC2016
+mirror_of() { apt-get indextargets --format '$(REPO_URI)' "Codename: $1" 'Created-By: Packages' | head -n 1; }
+
+# A runsc that is there already stays, whatever its age: `ironctl doctor` judges it.
+need_runsc() {
+  if [[ -n ${IRONCTL_RUNSC:-} ]] || command -v runsc >/dev/null || ! has_apt; then return; fi
+  if ! is_bookworm; then
+    need runsc
+    return
+  fi
+  echo "Installing: runsc, from bookworm-backports" >&2
+  apt_get update || true
+  local list=/etc/apt/sources.list.d/bookworm-backports.list
+  if [[ -z $(mirror_of bookworm-backports) ]]; then
+    echo "Adding $list" >&2
+    echo "deb $(mirror_of bookworm) bookworm-backports main" | as_root tee "$list" >/dev/null
+    apt_get update || true
+    if [[ -z $(mirror_of bookworm-backports) ]]; then
+      echo "This machine's mirror has no backports, so taking the older runsc of bookworm." >&2
+      as_root rm "$list"
+      need runsc
+      return
+    fi
+  fi
+  apt_get install -y --no-install-recommends -t bookworm-backports runsc
+}
+
+# Unpacks Debian 12's stock runsc into a folder, so that the tests can run on both.
+fetch_old_runsc() {
+  if [[ -x $1/usr/bin/runsc ]] || ! has_apt || ! is_bookworm; then return; fi
+  echo "Fetching bookworm's own runsc for the tests" >&2
+  (
+    umask 022
+    mkdir -p "$1" && cd "$1" || exit
+    apt-get -q download runsc/bookworm || { apt_get update && apt-get -q download runsc/bookworm; }
+    dpkg-deb --extract runsc_*.deb . && rm runsc_*.deb
+  ) >&2
+}
