@@ -51,8 +51,6 @@ executable(
   dependencies: dependency('libcap', static: true),
   # It must run in any image, so it brings its own libc.
   link_args: ['-static-pie', '-s'],
-  pie: false,
-  cpp_args: '-fPIE',
   override_options: ['b_sanitize=none'],
   install: true,
   install_dir: libexec,

@@ -18,7 +18,5 @@ executable(
   'payloads/probe.cpp',
   dependencies: threads,
   link_args: ['-static-pie', '-s'],
-  pie: false,
-  cpp_args: '-fPIE',
   override_options: ['b_sanitize=none'],
 )

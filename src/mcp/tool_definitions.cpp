@@ -39,7 +39,7 @@ std::string describe_exec(const Policy& policy) {
 Json exec_input(const Policy& policy) {
   const Timeouts timeouts = timeouts_of(policy);
   return object_schema(
-      {{"command", property("string", "Run by sh -c. At most 1 MiB.")},
+      {{"command", property("string", "Run by sh -c. Under 128 KiB.")},
        {"image", property("string", fmt::format("An image in the local store. Default: {}.", policy.image))},
        {"timeout_seconds", property("number", fmt::format("Default {}, at most {}.", seconds(timeouts.usual),
                                                           seconds(timeouts.longest)))},

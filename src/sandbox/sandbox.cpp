@@ -48,8 +48,9 @@ void validate_script(std::string_view script) {
     throw Error("the command contains a NUL byte, which no program can be given. Pass binary data on stdin");
   }
   if (script.size() > kMaxScript) {
-    throw Error(fmt::format("the command has {} bytes, and the limit is {} (1 MiB). Pass long text on stdin",
-                            script.size(), kMaxScript));
+    throw Error(fmt::format(
+        "the command has {} bytes, and the limit is {}. Pass long text on stdin, to `sh` if it is a script",
+        script.size(), kMaxScript));
   }
 }
 

@@ -18,7 +18,8 @@
 
 namespace ironctl {
 
-constexpr size_t kMaxScript = kMiB;
+// The longest argument that Linux, and so gVisor, passes to a program.
+constexpr size_t kMaxScript = 128 * kKiB - 1;
 
 struct Command {
   // For `sh -c`. If it is empty, `argv` is run instead.

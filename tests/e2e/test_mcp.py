@@ -209,7 +209,7 @@ def test_bad_arguments_are_tool_errors(ctl):
         ({"command": ["ls"]}, "command must be a string"),
         ({"command": " "}, "the command is empty"),
         ({"command": "a\0b"}, "NUL"),
-        ({"command": "#" * (2**20 + 1)}, "the limit is 1048576"),
+        ({"command": "#" * 2**17}, "the limit is 131071"),
         ({"command": "true", "stdin": "x" * (2**23 + 1)}, "limit of 8 MiB"),
         ({"command": "true", "image": "nope"}, "builtin"),
         ({"command": "true", "timeout_seconds": 601}, "at most 600"),
@@ -222,7 +222,7 @@ def test_bad_arguments_are_tool_errors(ctl):
 
 
 def test_input_at_the_limits_runs(core):
-    result = core.serve().run("wc -c #".ljust(2**20, "x"), stdin="x" * 2**23)
+    result = core.serve().run("wc -c #".ljust(2**17 - 1, "x"), stdin="x" * 2**23)
     assert result["stdout"] == f"{2**23}\n"
 
 

@@ -1,0 +1,62 @@
+ironctl-exec(1)
+
+# NAME
+
+ironctl exec - run a command in a fresh sandbox
+
+# SYNOPSIS
+
+*ironctl exec* [_POLICY_] [*--json*] *-c* _STRING_++
+*ironctl exec* [_POLICY_] [*--json*] *--* _PROGRAM_ [_ARG_...]
+
+# DESCRIPTION
+
+Boots a sandbox, checks its containment, runs the command, and removes the sandbox.
+_STRING_ is run by *sh -c*, and must be under 128 KiB.
+
+Stdin, stdout and stderr pass through unchanged. Like *ssh*(1), it reads stdin ahead of
+the command: in a loop that reads stdin itself, add *</dev/null*. HUP, INT, QUIT, TERM, USR1
+and USR2 go to the command's process group. Processes that the command leaves in the
+background are killed when it ends.
+
+# OPTIONS
+
+*--json*
+	Print a result object instead of streaming.
+
+For _POLICY_, see *ironctl-policy*(5).
+
+# THE RESULT
+
+*exit_code*
+	As under EXIT STATUS.
+
+*outcome*
+	*exited*, *signaled*, *timed_out*, *out_of_memory* or *killed*.
+
+*stdout*, *stderr*, *omitted_bytes*
+	Valid UTF-8: other bytes become U+FFFD. A stream longer than *--max-output* keeps
+	its head and tail around a marker, and *omitted_bytes* has the count for each.
+
+*duration_ms*, *image*
+	The time does not include the boot.
+
+*containment*
+	What this very sandbox was seen to have, and what enforces each limit.
+
+*notes*
+	What ironctl has to say about the run, if anything. Plain *exec* prints these on stderr.
+
+# EXIT STATUS
+
+The command's own code; 128+N if signal N ended it; 124 on a timeout; 137 when out of memory
+or killed; 125 when ironctl failed or was misused; 126 or 127 when _PROGRAM_ cannot be run or
+found. A command can itself exit with any of these, and *outcome* tells the cases apart.
+
+# EXAMPLES
+
+```
+ironctl exec -c 'dmesg | head -1; id'
+ironctl exec --memory 128m --timeout 5 -- sort <names.txt
+ironctl exec --json -c 'echo hi'
+```

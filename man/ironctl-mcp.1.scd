@@ -1,0 +1,55 @@
+ironctl-mcp(1)
+
+# NAME
+
+ironctl mcp - give sandboxes to an MCP client
+
+# SYNOPSIS
+
+*ironctl mcp serve* [_POLICY_] [*--warm* _N_] [*--max-calls* _N_]
+
+# DESCRIPTION
+
+Serves the Model Context Protocol on stdin and stdout, under the name *ironclaw*, in the revisions
+2024-11-05, 2025-03-26, 2025-06-18, 2025-11-25 and 2026-07-28. The tools' descriptions state the
+policy, and no argument can widen it.
+
+A cancelled call's sandbox is killed. A running call with a progress token reports every second.
+At the end of input, calls get 1.2 s to finish, and are then answered as killed. No sandbox
+outlives the server, however that ends.
+
+# OPTIONS
+
+*--warm* _N_
+	Keep _N_ sandboxes booted, each for one use. 0 to 64; the default is 2.
+
+*--max-calls* _N_
+	Run _N_ calls at once. 1 to 128; the default is 8. Up to 128 more wait, and further ones are
+	told that the server is busy.
+
+# TOOLS
+
+*sandbox_exec*(_command_, _image_?, _timeout_seconds_?, _stdin_?)
+	Runs _command_ with *sh -c* in a fresh sandbox. The timeout is 30 s, and a call may ask for up
+	to 600. If the policy has a timeout, that is both the default and the most.
+
+*structuredContent* is the result object of *ironctl-exec*(1). The text form is:
+
+```
+exit_code: N
+containment: ...
+image: ...
+outcome: ...      (unless it is "exited")
+note: ...         (for each note)
+--- stdout ---
+--- stderr ---
+```
+
+*isError* is false whenever the command itself ended, whatever its code. It is true for a timeout,
+a lack of memory, a kill, a refusal or a failed launch; the last two have only a text.
+
+# LIMITS
+
+A message: 16 MiB, 64 levels deep, 200,000 values, 4,096 keys an object. A batch: 256 messages.
+_command_: under 128 KiB. _stdin_: 8 MiB. The official clients read at most 10 MiB a message, so
+keep *--max-output* under 384k.

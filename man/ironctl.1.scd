@@ -1,0 +1,50 @@
+ironctl(1)
+
+# NAME
+
+ironctl - run untrusted commands in gVisor, with no container engine, daemon or root
+
+# SYNOPSIS
+
+*ironctl* _COMMAND_ [_OPTIONS_]
+
+# COMMANDS
+
+*exec*
+	Run a command in a fresh sandbox. See *ironctl-exec*(1).
+
+*mcp serve*
+	Serve sandboxes to an MCP client. See *ironctl-mcp*(1).
+
+*spec* [_POLICY_]
+	Print the OCI config.json that *exec* would write. Its process is ironctl's
+	init: the command and its variables are sent later, and never written to disk.
+
+*doctor*
+	Check this host. See *ironctl-doctor*(1).
+
+*version* [*--json*]
+	Print the version.
+
+_POLICY_ stands for the flags in *ironctl-policy*(5). Every command takes *--help*.
+
+# EXIT STATUS
+
+125 when ironctl itself failed or was misused. Each command's page has its other codes.
+
+# ENVIRONMENT
+
+*IRONCTL_HOME*
+	One folder for everything: _store/_, _state/_ and the configuration.
+
+*IRONCTL_RUNSC*
+	The runsc binary, unless *--runsc* names one. Otherwise it is found on *PATH*.
+
+# FILES
+
+_$XDG_DATA_HOME/ironctl/store_
+	Images. The default is under _~/.local/share_. Its disk must allow running programs.
+
+_~/.local/state/ironctl_
+	Live sandboxes, named ic-sbx-\*. *XDG_STATE_HOME* is not followed, because MCP
+	clients start servers without it. Every command first removes what killed ones left here.
