@@ -35,6 +35,9 @@ cli11 = dependency('CLI11')
 libseccomp = dependency('libseccomp')
 libarchive = dependency('libarchive')
 libcrypto = dependency('libcrypto')
+libcurl = dependency('libcurl', version: '>=7.77')
+isal = dependency('libisal')
+zstd = dependency('libzstd')
 
 libexec = get_option('libexecdir') / 'ironctl'
 embed = find_program('tools/embed-text')

@@ -10,7 +10,7 @@ ironctl doctor - check that this host can run sandboxes
 
 # DESCRIPTION
 
-Checks runsc, its age and its sidecar programs, user namespaces, cgroups, and the disks of the
+Checks runsc, its age and its sidecar programs, user namespaces, cgroups, the limit on open files, and the disks of the
 store and the state. If none has failed, it runs a command in a real sandbox. Whatever is wrong
 comes with its cure. A failed launch of any other command gives the same diagnosis.
 

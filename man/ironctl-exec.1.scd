@@ -17,7 +17,8 @@ _STRING_ is run by *sh -c*, and must be under 128 KiB.
 Stdin, stdout and stderr pass through unchanged. Like *ssh*(1), it reads stdin ahead of
 the command: in a loop that reads stdin itself, add *</dev/null*. HUP, INT, QUIT, TERM, USR1
 and USR2 go to the command's process group. Processes that the command leaves in the
-background are killed when it ends.
+background are killed when it ends. Ctrl-Z is ignored, because a stopped ironctl could
+not keep the limits.
 
 # OPTIONS
 

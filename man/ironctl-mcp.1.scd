@@ -21,7 +21,8 @@ outlives the server, however that ends.
 # OPTIONS
 
 *--warm* _N_
-	Keep _N_ sandboxes booted, each for one use. 0 to 64; the default is 2.
+	Keep _N_ sandboxes booted, each for one use. 0 to 64; the default is 2. The policy's image
+	shares them with any other that was used twice in the last 16 calls.
 
 *--max-calls* _N_
 	Run _N_ calls at once. 1 to 128; the default is 8. Up to 128 more wait, and further ones are
@@ -31,7 +32,8 @@ outlives the server, however that ends.
 
 *sandbox_exec*(_command_, _image_?, _timeout_seconds_?, _stdin_?)
 	Runs _command_ with *sh -c* in a fresh sandbox. The timeout is 30 s, and a call may ask for up
-	to 600. If the policy has a timeout, that is both the default and the most.
+	to 600. If the policy has a timeout, that is both the default and the most. _image_ names an
+	image in the store, and is never a path.
 
 *structuredContent* is the result object of *ironctl-exec*(1). The text form is:
 

@@ -9,7 +9,11 @@ ironctl-policy - what a sandboxed command may use
 A _SIZE_ is a number with an optional suffix k, m, g or t, in powers of 1024.
 
 *--image* _NAME_
-	The default is *builtin*, which is BusyBox.
+	*builtin* (the default), *host*, or an image in the store. See *ironctl-image*(1).
+
+*--pull* never|missing, *--plain-http*
+	Whether an image that is not in the store is pulled, for tool calls too; and whether without
+	TLS. The default is *never*.
 
 *--timeout* _SECONDS_
 	Up to a week. By default *exec* has none, and MCP calls have 30.
@@ -34,7 +38,7 @@ A _SIZE_ is a number with an optional suffix k, m, g or t, in powers of 1024.
 
 *--env* _NAME_[=_VALUE_]
 	Set a variable, or pass on the host's if it is set. May be repeated. Otherwise a command has
-	only PATH and HOME.
+	only PATH, HOME and the image's variables.
 
 *--user* _UID_
 	The user and group id in the sandbox, 0 to 65533; the default is 65532. No id has capabilities.

@@ -16,6 +16,9 @@ ironctl - run untrusted commands in gVisor, with no container engine, daemon or 
 *mcp serve*
 	Serve sandboxes to an MCP client. See *ironctl-mcp*(1).
 
+*image*
+	Import, pull, export, list and remove images. See *ironctl-image*(1).
+
 *spec* [_POLICY_]
 	Print the OCI config.json that *exec* would write. Its process is ironctl's
 	init: the command and its variables are sent later, and never written to disk.

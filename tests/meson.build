@@ -3,11 +3,12 @@ gtest = [dependency('gtest', main: true), dependency('gmock')]
 unit_tests = executable(
   'unit-tests',
   'unit/base_test.cpp',
+  'unit/image_test.cpp',
   'unit/policy_test.cpp',
   'unit/sandbox_test.cpp',
   'unit/wire_test.cpp',
   cpp_args: '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
-  dependencies: [gtest, mcp, unpack],
+  dependencies: [gtest, mcp, transfer],
   # Tests are many and small, and optimising them would only slow the build.
   override_options: ['optimization=1'],
 )

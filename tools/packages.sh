@@ -2,9 +2,9 @@
 # The Debian packages that ./dev needs, and how it gets them.
 
 build_packages=(g++ binutils meson ninja-build pkgconf scdoc busybox-static libarchive-dev libcap-dev
-  libcli11-dev libfmt-dev libseccomp-dev libssl-dev nlohmann-json3-dev)
+  libcli11-dev libcurl4-openssl-dev libfmt-dev libisal-dev libseccomp-dev libssl-dev libzstd-dev nlohmann-json3-dev)
 test_packages=(libgtest-dev libgmock-dev python3-pytest python3-pytest-timeout python3-jsonschema nodejs npm
-  util-linux mount)
+  util-linux mount docker-registry git mmdebstrap make openssl perl skopeo time umoci xz-utils zstd)
 lint_packages=(clang-format clang-tidy shellcheck python3-flake8 python3-mypy)
 vm_packages=(mmdebstrap qemu-system-x86 e2fsprogs)
 
@@ -16,7 +16,7 @@ as_root() {
   elif command -v sudo >/dev/null; then
     sudo "$@"
   else
-    echo "This needs root, and there is no sudo. As root, run ./dev once, or: $*" >&2
+    echo "That needs root, and there is no sudo. Run: su -c './dev install', and then this again." >&2
     exit 1
   fi
 }
@@ -35,7 +35,7 @@ is_installed() {
 need() {
   local package missing=()
   if ! has_apt; then
-    if [[ ! -f ${build:?}/build.ninja ]]; then
+    if [[ ! -f ${build:?}/build.ninja || ${command:?} != run ]]; then
       echo "There is no apt here. Install your distribution's equivalents of these Debian packages, and gVisor's runsc:" >&2
       echo "  $*" >&2
     fi

@@ -134,9 +134,13 @@ void write_control_file(const std::string& path, std::string_view content) {
 }
 
 void replace_file(const std::string& path, std::string_view content, mode_t mode) {
+  replace_file(path, mode, [&](const Fd& file) { write_all(file.get(), content, path); });
+}
+
+void replace_file(const std::string& path, mode_t mode, const std::function<void(const Fd&)>& write) {
   const std::string draft = fmt::format("{}.{}.tmp", path, random_hex(4));
   try {
-    write_file(draft, content, mode);
+    write(Fd(check(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode), "create", path)));
     check(::rename(draft.c_str(), path.c_str()), "replace", path);
   } catch (const Error&) {
     ::unlink(draft.c_str());

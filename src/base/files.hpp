@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -40,6 +41,7 @@ void write_file(const std::string& path, std::string_view content, mode_t mode =
 void write_control_file(const std::string& path, std::string_view content);
 // Readers see the old content or the new, never a part.
 void replace_file(const std::string& path, std::string_view content, mode_t mode = 0600);
+void replace_file(const std::string& path, mode_t mode, const std::function<void(const Fd&)>& write);
 
 // Shares the blocks where the file system can.
 void copy_content(const Fd& from, const Fd& to, std::string_view subject);

@@ -1,7 +1,6 @@
 #include "base/process.hpp"
 
 #include <fmt/core.h>
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -68,18 +67,24 @@ ProgramOutput run_program(const ProgramRun& run) {
 
   ProgramOutput output;
   const auto deadline = Clock::now() + run.timeout;
-  bool late = false;
-  while ((out.read || err.read) && !late) {
-    Poller poller;
-    collect(poller, out.read, output.out);
-    collect(poller, err.read, output.err);
-    poller.at(deadline, [&] { late = true; });
-    poller.wait();
+  try {
+    while (out.read || err.read) {
+      Poller poller;
+      collect(poller, out.read, output.out);
+      collect(poller, err.read, output.err);
+      if (run.also) run.also(poller);
+      poller.at(deadline, [&] {
+        throw Error(fmt::format("{} did not finish within {} s", run.argv[0], run.timeout.count()));
+      });
+      poller.wait();
+    }
+  } catch (const Error&) {
+    ::kill(pid, SIGKILL);
+    ::waitpid(pid, nullptr, 0);
+    throw;
   }
-  if (late) ::kill(pid, SIGKILL);
   int status = 0;
   check(TEMP_FAILURE_RETRY(::waitpid(pid, &status, 0)), "wait for", run.argv[0]);
-  if (late) throw Error(fmt::format("{} did not finish within {} s", run.argv[0], run.timeout.count()));
   output.exit_code = exit_code_of(status);
   return output;
 }

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "base/poller.hpp"
+
 namespace ironctl {
 
 // An absolute path. A name with no slash is looked up in the absolute folders of PATH.
@@ -15,6 +17,7 @@ struct ProgramRun {
   std::string input;              // at most 4 KiB
   std::vector<std::string> extra_environment;
   std::chrono::seconds timeout{10};
+  Watcher also;  // if it throws, the program is killed
 };
 
 struct ProgramOutput {

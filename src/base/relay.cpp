@@ -1,5 +1,7 @@
 #include "base/relay.hpp"
 
+#include <unistd.h>
+
 #include <thread>
 #include <vector>
 
@@ -33,11 +35,21 @@ std::future<void> start_copy(Fd from, Fd to, const std::string& subject, Fd clos
 
 }  // namespace
 
-Fd relay_input(int fd) {
+InputRelay::InputRelay(int fd) : terminal_(::isatty(fd) != 0) {
   Pipe pipe = make_pipe();
-  // Unreadable input, such as the terminal of a background job, counts as ended.
-  start_copy(duplicate(fd), std::move(pipe.write), "stdin", {});
-  return std::move(pipe.read);
+  pipe_ = std::move(pipe.read);
+  // The copy keeps the pipe open until the outcome is known.
+  Fd held = duplicate(pipe.write.get());
+  outcome_ = start_copy(duplicate(fd), std::move(pipe.write), "stdin", std::move(held));
+}
+
+void InputRelay::check() {
+  try {
+    if (outcome_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) outcome_.get();
+  } catch (const Error& error) {
+    // A background job's terminal, and the write-only stdin that nohup gives, are simply no input.
+    if (!terminal_ && error.code() != EBADF) throw;
+  }
 }
 
 OutputRelay::OutputRelay(int fd, const std::string& subject) {

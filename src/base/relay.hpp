@@ -10,8 +10,20 @@ namespace ironctl {
 // The caller's stdin, stdout and stderr may block, and cannot be made non-blocking because other programs
 // share them. A thread for each copies to or from a pipe of our own, so no deadline waits on them.
 
-// A pipe that yields what `fd` does.
-Fd relay_input(int fd);
+class InputRelay {
+ public:
+  explicit InputRelay(int fd);
+
+  // The end to read from.
+  Fd take_pipe() { return std::move(pipe_); }
+  // Throws if the pipe has ended because reading failed. It does not wait.
+  void check();
+
+ private:
+  bool terminal_;
+  Fd pipe_;
+  std::future<void> outcome_;
+};
 
 class OutputRelay {
  public:

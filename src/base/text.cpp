@@ -13,6 +13,8 @@
 namespace ironctl {
 namespace {
 
+constexpr std::string_view kBase64 = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+
 // The length of the well-formed character that `text` starts with, or 0.
 size_t character_length(std::string_view text) {
   const auto byte = [&](size_t i) { return i < text.size() ? static_cast<unsigned char>(text[i]) : 0U; };
@@ -160,6 +162,32 @@ std::string suggestion(std::string_view word, const std::vector<std::string>& ca
     text = fmt::format(" Did you mean {}?", quote(candidate));
   }
   return text;
+}
+
+// Not OpenSSL's, which must stay off the start-up path.
+std::string to_base64(std::string_view bytes) {
+  std::string text;
+  unsigned bits = 0;
+  int count = 0;
+  for (const char byte : bytes) {
+    bits = bits << 8 | static_cast<unsigned char>(byte);
+    for (count += 8; count >= 6; count -= 6) text += kBase64[bits >> (count - 6) & 63];
+  }
+  if (count > 0) text += kBase64[bits << (6 - count) & 63];
+  return text.append((4 - text.size() % 4) % 4, '=');
+}
+
+std::string from_base64(std::string_view text) {
+  std::string bytes;
+  unsigned bits = 0;
+  int count = 0;
+  for (const char letter : text.substr(0, text.find_last_not_of('=') + 1)) {
+    const size_t value = kBase64.find(letter);
+    if (value == std::string_view::npos) throw Error("a value is not valid base64");
+    bits = bits << 6 | value;
+    if ((count += 6) >= 8) bytes += static_cast<char>(bits >> (count -= 8));
+  }
+  return bytes;
 }
 
 std::string to_hex(std::string_view bytes) {

@@ -27,6 +27,9 @@ std::string decode_text_file(std::string_view bytes);
 // " Did you mean 'x'?" for the candidate that `word` is likely a slip of, or nothing.
 std::string suggestion(std::string_view word, const std::vector<std::string>& candidates);
 
+std::string to_base64(std::string_view bytes);
+// Padding is optional.
+std::string from_base64(std::string_view text);
 std::string to_hex(std::string_view bytes);
 std::string random_hex(size_t bytes);
 

@@ -26,6 +26,8 @@ void set_up_process() {
   }
   // These become errors of the call that causes them.
   for (const int signal : {SIGPIPE, SIGXFSZ, SIGTTIN}) std::signal(signal, SIG_IGN);
+  // A stopped ironctl would keep no deadline and watch no memory, while its sandboxes ran on.
+  for (const int signal : {SIGTSTP, SIGTTOU}) std::signal(signal, SIG_IGN);
   // If the caller ignores it, children leave no exit status.
   std::signal(SIGCHLD, SIG_DFL);
 }
@@ -76,6 +78,7 @@ void declare(CLI::App& app, const Option& option) {
 
 // Nothing if it was the help that was asked for.
 std::optional<Arguments> parse(const Subcommand& subcommand, Words words) {
+  if (subcommand.passes_on) return Arguments{.rest = words};
   Arguments arguments;
   if (subcommand.takes_rest) arguments.rest = split_off_rest(subcommand, words);
   CLI::App app(subcommand.summary, "ironctl " + subcommand.name);

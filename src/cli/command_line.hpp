@@ -35,6 +35,8 @@ struct Subcommand {
   std::vector<Option> options;
   int (*run)(const Arguments&);
   bool takes_rest = false;
+  // Nothing is parsed: all its words become `rest`, for another program to read.
+  bool passes_on = false;
 };
 
 // Runs the subcommand that the words name. Every failure ends here, as a line on stderr and code 125.

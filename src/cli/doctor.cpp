@@ -64,6 +64,7 @@ std::vector<Finding> examine(SandboxFactory& factory) {
   add("store", [&] { return check_disk("store", factory.locations().store); });
   add("state", [&] { return check_disk("state", factory.locations().state); });
   add("guest init", check_guest_program);
+  add("open files", check_open_files);
   if (all_passed(findings)) add("sandbox", [&] { return try_sandbox(factory); });
   return findings;
 }

@@ -24,6 +24,10 @@ class Streaming {
     command.err = err_.emplace(STDERR_FILENO, "to stderr").take_pipe();
   }
 
+  [[nodiscard]] bool finishes_within(int wait_ms) const {
+    return is_readable(out_.done_fd(), wait_ms) && (!err_ || is_readable(err_->done_fd(), wait_ms));
+  }
+
   void finish() {
     if (err_) err_->finish();
     out_.finish();
@@ -46,8 +50,10 @@ int run_exec(const Arguments& arguments) {
   Image image = factory.open_image(factory.policy().image);
   validate_command(command, image);
 
+  std::optional<InputRelay> input;
   std::optional<Streaming> streaming;
   Result result;
+  bool hurried = false;
   {
     SignalReader signals{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
     const std::unique_ptr<Sandbox> sandbox = factory.boot(std::move(image));
@@ -55,23 +61,27 @@ int run_exec(const Arguments& arguments) {
         [&](Poller& poller) { poller.on_readable(signals.fd(), [&] { sandbox->kill("interrupted"); }); });
     if (!ready) return 128 + signals.take().value_or(SIGKILL);
 
-    command.input = relay_input(STDIN_FILENO);
+    command.input = input.emplace(STDIN_FILENO).take_pipe();
     if (!arguments.has("--json")) streaming.emplace(command);
     result = sandbox->run(std::move(command), [&](Poller& poller) {
       poller.on_readable(signals.fd(), [&] {
         if (const auto number = signals.take()) sandbox->signal(*number);
       });
     });
+    hurried = sandbox->hurried();
     // They were meant for the command, which has ended.
     while (signals.take()) continue;
   }
 
   if (streaming) {
+    if (hurried && !streaming->finishes_within(500))
+      return result.exit_code == 0 ? kExitFailure : result.exit_code;
     streaming->finish();
     for (const std::string& note : result.notes) remark(note);
   } else {
     print_json(result.to_json());
   }
+  input->check();
   return result.exit_code;
 }
 

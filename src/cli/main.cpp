@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/locations.hpp"
+#include "base/process.hpp"
 #include "cli/output.hpp"
 #include "cli/subcommands.hpp"
 #include "sandbox/run_dir.hpp"
@@ -13,6 +14,12 @@ int run_version(const Arguments& arguments) {
   print(arguments.has("--json") ? fmt::format("{{\"name\":\"ironctl\",\"version\":\"{}\"}}\n", version())
                                 : fmt::format("ironctl {}\n", version()));
   return 0;
+}
+
+int run_image(const Arguments& arguments) {
+  std::vector<std::string> argv{bundled_file("ironctl-image"), "image"};
+  argv.insert(argv.end(), arguments.rest.begin(), arguments.rest.end());
+  replace_process(argv);
 }
 
 void sweep() {
@@ -33,6 +40,10 @@ int main(int argc, char** argv) {
   const std::vector<Subcommand> subcommands{
       exec_command(),
       mcp_serve_command(),
+      {.name = "image",
+       .summary = "Manage images: import, pull, export, ls, rm, prune",
+       .run = run_image,
+       .passes_on = true},
       spec_command(),
       doctor_command(),
       {"version", "Print the version", {{"--json", "", "Print JSON"}}, run_version},

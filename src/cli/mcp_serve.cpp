@@ -12,7 +12,9 @@ int run_serve(const Arguments& arguments) {
   SandboxFactory factory(policy_from(arguments), Locations::from_environment());
   // A wrong name is the operator's to mend now. Any fault of the host is told to each call instead, where
   // somebody will see it.
-  if (factory.policy().image != kBuiltinImage) std::ignore = factory.open_image(factory.policy().image);
+  const Policy& policy = factory.policy();
+  if (policy.image != kBuiltinImage && policy.image != kHostImage && !policy.pull_missing)
+    std::ignore = factory.open_image(policy.image);
   mcp::serve_stdio(factory, options);
   return 0;
 }

@@ -12,4 +12,4 @@ cli_lib = static_library(
 )
 cli = declare_dependency(link_with: cli_lib, dependencies: mcp)
 
-image_cli = declare_dependency(link_with: command_line_lib, dependencies: unpack)
+image_cli = declare_dependency(link_with: command_line_lib, sources: files('progress_bar.cpp'), dependencies: transfer)

@@ -10,7 +10,7 @@ namespace {
 
 int run_spec(const Arguments& arguments) {
   const Policy policy = policy_from(arguments);
-  const Image image = open_image(Store(Locations::from_environment().store), policy.image);
+  const Image image = open_image(Store(Locations::from_environment().store), policy, policy.image);
   print(make_spec(policy, plan_root_for(policy, image)));
   return 0;
 }

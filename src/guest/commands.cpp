@@ -42,11 +42,12 @@ void Commands::start(uint32_t id, const wire::Start& request) {
   link_.export_stream(wire::stderr_of(id), std::move(err.read));
   try {
     adopt_surroundings(request);
-    commands_[id].pid = spawn({.program = request.program,
-                               .argv = request.argv,
-                               .environment = request.environment,
-                               .stdio = {in.read.get(), out.write.get(), err_fd},
-                               .new_session = true});
+    const pid_t pid = spawn({.program = request.program,
+                             .argv = request.argv,
+                             .environment = request.environment,
+                             .stdio = {in.read.get(), out.write.get(), err_fd},
+                             .new_session = true});
+    running_[id] = pid;
   } catch (const Error& error) {
     constexpr size_t kLongestMessage = 4096;
     write_all(err_fd, "ironctl: " + std::string(error.what()).substr(0, kLongestMessage) + "\n", "stderr");
@@ -55,38 +56,27 @@ void Commands::start(uint32_t id, const wire::Start& request) {
 }
 
 void Commands::signal(uint32_t id, int number) {
-  const auto found = commands_.find(id);
   // To the whole group, as a terminal would.
-  if (found != commands_.end() && !found->second.wait_status) ::kill(-found->second.pid, number);
+  if (running_.contains(id)) ::kill(-running_.at(id), number);
   link_.send(wire::Type::kSignalled, id);
 }
 
 void Commands::reap() {
   int status = 0;
   for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
-    for (const auto& [id, command] : commands_) {
-      if (command.pid == pid && !command.wait_status) conclude(id, status);
-    }
+    const auto ended = std::find_if(running_.begin(), running_.end(),
+                                    [pid](const auto& entry) { return entry.second == pid; });
+    if (ended != running_.end()) conclude(ended->first, status);
   }
 }
 
 void Commands::conclude(uint32_t id, int wait_status) {
-  commands_[id].wait_status = wait_status;
+  running_.erase(id);
   end_all_other_processes();
   link_.drop(wire::stdin_of(id));
   link_.wind_down(wire::stdout_of(id));
   link_.wind_down(wire::stderr_of(id));
-}
-
-void Commands::report_finished() {
-  std::erase_if(commands_, [this](const auto& entry) {
-    const auto& [id, command] = entry;
-    if (!command.wait_status || link_.active(wire::stdout_of(id)) || link_.active(wire::stderr_of(id)))
-      return false;
-    link_.send(wire::Type::kExit, id,
-               wire::encode(wire::Number{static_cast<uint32_t>(*command.wait_status)}));
-    return true;
-  });
+  link_.send(wire::Type::kExit, id, wire::encode(wire::Number{static_cast<uint32_t>(wait_status)}));
 }
 
 }  // namespace ironctl::guest

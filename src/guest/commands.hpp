@@ -3,7 +3,6 @@
 #include <sys/types.h>
 
 #include <map>
-#include <optional>
 
 #include "wire/link.hpp"
 
@@ -18,19 +17,12 @@ class Commands {
   void signal(uint32_t id, int number);
   // Collects every child that has ended, orphans included.
   void reap();
-  // Tells the host of each command that has ended and whose output is sent.
-  void report_finished();
 
  private:
-  struct Command {
-    pid_t pid = 0;
-    std::optional<int> wait_status;
-  };
-
   void conclude(uint32_t id, int wait_status);
 
   wire::Link& link_;
-  std::map<uint32_t, Command> commands_;
+  std::map<uint32_t, pid_t> running_;
 };
 
 }  // namespace ironctl::guest

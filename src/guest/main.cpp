@@ -43,7 +43,6 @@ class Init {
       });
       link_.watch(poller);
       poller.wait();
-      commands_.report_finished();
     }
     if (!link_.fault().empty()) throw Error(link_.fault());
   }

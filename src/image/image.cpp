@@ -8,13 +8,16 @@
 #include "base/process.hpp"
 #include "base/root_dir.hpp"
 #include "base/text.hpp"
+#include "image/catalog.hpp"
+#include "image/host_image.hpp"
 
 namespace ironctl {
 namespace {
 
-void run_helper(std::vector<std::string> arguments) {
+void run_helper(std::vector<std::string> arguments, const Watcher& also) {
   arguments.insert(arguments.begin(), bundled_file("ironctl-image"));
-  const ProgramOutput output = run_program({.argv = arguments, .timeout = std::chrono::hours(1)});
+  const ProgramOutput output =
+      run_program({.argv = arguments, .timeout = std::chrono::hours(1), .also = also});
   if (output.exit_code == 0) return;
   std::string_view reason = trim(output.err);
   if (reason.starts_with("ironctl: ")) reason.remove_prefix(9);
@@ -22,13 +25,68 @@ void run_helper(std::vector<std::string> arguments) {
                              : std::string(reason));
 }
 
-std::string find_shell(const std::string& rootfs) {
-  const RootDir root(rootfs);
+std::string find_shell(const RootDir& root) {
   for (const char* path : {"/bin/sh", "/usr/bin/sh", "/busybox/sh"}) {
     const auto entry = root.find(path);
     if (entry && S_ISREG(entry->status.st_mode)) return path;
   }
   return {};
+}
+
+Image leased(const Store& store, const std::string& name, const std::string& id, Fd lease) {
+  if (!lease)
+    throw Error(fmt::format("the files of the image {} are missing from the store. Import or pull it again",
+                            quote(name)));
+  const std::string rootfs = real_path(store.rootfs_path(id));
+  return {.name = name,
+          .rootfs = rootfs,
+          .shell = find_shell(RootDir(rootfs)),
+          .lease = std::make_shared<Fd>(std::move(lease))};
+}
+
+Image open_bundled(const Store& store, const std::string& name, const std::string& id, const Watcher& also) {
+  Fd lease = store.lease(id);
+  if (!lease) {
+    run_helper({"unpack-bundled", name}, also);
+    lease = store.lease(id);
+  }
+  return leased(store, name, id, std::move(lease));
+}
+
+Image open_host(const Store& store, const Watcher& also) {
+  HostImage host = HostImage::survey();
+  Image image = open_bundled(store, std::string(kHostImage), host.rootfs_id, also);
+  image.mounts = std::move(host.mounts);
+  image.env = {"LANG=C.UTF-8"};
+  image.shell = "/bin/sh";
+  return image;
+}
+
+Image open_stored(const Store& store, const std::string& name, const ImageRecord& record) {
+  if (!record.platform.same_family(Platform::of_this_machine())) {
+    throw Error(fmt::format("the image {} is for {}, and this machine is {}", quote(name),
+                            record.platform.text(), Platform::of_this_machine().text()));
+  }
+  Image image = leased(store, name, record.rootfs.hex(), store.lease(record.rootfs.hex()));
+  image.env = record.env;
+  const auto folder = RootDir(image.rootfs).find(record.working_dir);
+  if (folder && folder->path != "/" && S_ISDIR(folder->status.st_mode) &&
+      (folder->status.st_mode & S_IXOTH) != 0)
+    image.working_dir = folder->path;
+  return image;
+}
+
+std::string what_there_is(const Store& store) {
+  constexpr size_t kMostListed = 50;
+  std::vector<std::string> names{std::string(kBuiltinImage)};
+  for (const ImageRecord& image : list_images(store).images) names.push_back(image.name);
+  if (names.size() > kMostListed) {
+    names.resize(kMostListed);
+    names.emplace_back("and more");
+  }
+  return fmt::format(
+      "Available: {}. Add one in a terminal, with `ironctl image import FILE` or `ironctl image pull NAME`",
+      join(names, ", "));
 }
 
 }  // namespace
@@ -37,20 +95,31 @@ std::string builtin_rootfs_id() {
   return std::string(trim(read_file(bundled_file("builtin.sha256"))));
 }
 
-Image open_image(const Store& store, const std::string& name) {
-  if (name != kBuiltinImage)
-    throw Error(fmt::format("there is no image {}. Available: builtin", quote(name)));
-  const std::string id = builtin_rootfs_id();
-  Fd lease = store.lease(id);
-  if (!lease) {
-    run_helper({"unpack-bundled", name});
-    lease = store.lease(id);
+void fail_for_unknown_image(const Store& store, const std::string& name) {
+  throw Error(fmt::format("there is no image {}. {}", quote(name), what_there_is(store)));
+}
+
+Image open_image(const Store& store, const Policy& policy, const std::string& name, const Watcher& also) {
+  if (name == kBuiltinImage) return open_bundled(store, name, builtin_rootfs_id(), also);
+  if (name == kHostImage) {
+    if (policy.image != kHostImage)
+      throw Error("only the operator can choose the image host, with --image. " + what_there_is(store));
+    return open_host(store, also);
   }
-  const std::string rootfs = real_path(store.rootfs_path(id));
-  return {.name = name,
-          .rootfs = rootfs,
-          .shell = find_shell(rootfs),
-          .lease = std::make_shared<Fd>(std::move(lease))};
+  try {
+    Reference::parse(name);
+  } catch (const Error& error) {
+    throw Error(fmt::format("{}. {}", error.what(), what_there_is(store)));
+  }
+  auto record = find_image(store, name);
+  if (!record && policy.pull_missing) {
+    std::vector<std::string> arguments{"image", "pull", name};
+    if (policy.plain_http) arguments.emplace_back("--plain-http");
+    run_helper(arguments, also);
+    record = find_image(store, name);
+  }
+  if (!record) fail_for_unknown_image(store, name);
+  return open_stored(store, name, *record);
 }
 
 }  // namespace ironctl

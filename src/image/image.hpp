@@ -4,11 +4,15 @@
 #include <string>
 #include <vector>
 
+#include "base/poller.hpp"
 #include "image/store.hpp"
+#include "policy/mount.hpp"
+#include "policy/policy.hpp"
 
 namespace ironctl {
 
 constexpr std::string_view kBuiltinImage = "builtin";
+constexpr std::string_view kHostImage = "host";
 // Every rootfs has an empty file here, for the guest's init to be mounted on.
 constexpr std::string_view kInitPath = "/dev/.ironctl-init";
 
@@ -16,13 +20,23 @@ constexpr std::string_view kInitPath = "/dev/.ironctl-init";
 struct Image {
   std::string name;
   std::string rootfs;
+  std::vector<Mount> mounts;
   std::vector<std::string> env;
-  std::string shell;  // empty if it has none
+  std::string working_dir;  // empty if it names none that it has
+  std::string shell;        // empty if it has none
   std::shared_ptr<const Fd> lease;
+
+  [[nodiscard]] bool same_as(const Image& other) const {
+    return name == other.name && rootfs == other.rootfs && env == other.env &&
+           working_dir == other.working_dir;
+  }
 };
 
-// Unpacks the built-in image on first use. For an unknown name, the error lists what there is.
-Image open_image(const Store& store, const std::string& name);
+// Unpacks `builtin` and `host` on first use, and pulls a missing image if the policy says so; `also` can
+// give that up by throwing. For an unknown name, the error lists what there is.
+Image open_image(const Store& store, const Policy& policy, const std::string& name, const Watcher& also = {});
+
+[[noreturn]] void fail_for_unknown_image(const Store& store, const std::string& name);
 
 // The id of the built-in image's rootfs: the digest of its one layer.
 std::string builtin_rootfs_id();

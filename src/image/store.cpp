@@ -37,8 +37,29 @@ Fd Store::lease(const std::string& id) const {
   return {};
 }
 
-std::unique_ptr<OwnedDir> Store::stage() const {
+Fd Store::lock() const {
+  Fd dir = open_dir(path_);
+  lock_file(dir, LOCK_EX);
+  return dir;
+}
+
+void Store::sweep() const {
   sweep_owned_dirs(path_ + "/staging");
+}
+
+bool Store::remove_rootfs(const std::string& id) const {
+  const Fd dir = open_dir(rootfs_path(id));
+  if (!lock_file(dir, LOCK_EX | LOCK_NB)) return false;
+  // Moved away first, so that a kill leaves no half of it under its id. The next sweep then takes it.
+  const std::string doomed = fmt::format("{}/staging/{}", path_, random_hex(6));
+  make_dirs(path_ + "/staging");
+  check(::rename(rootfs_path(id).c_str(), doomed.c_str()), "remove", rootfs_path(id));
+  remove_tree(AT_FDCWD, doomed);
+  return true;
+}
+
+std::unique_ptr<OwnedDir> Store::stage() const {
+  sweep();
   return std::make_unique<OwnedDir>(path_ + "/staging", "");
 }
 

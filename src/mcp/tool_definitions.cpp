@@ -40,7 +40,10 @@ Json exec_input(const Policy& policy) {
   const Timeouts timeouts = timeouts_of(policy);
   return object_schema(
       {{"command", property("string", "Run by sh -c. Under 128 KiB.")},
-       {"image", property("string", fmt::format("An image in the local store. Default: {}.", policy.image))},
+       {"image",
+        property("string", fmt::format("An image's name, {}. Default: {}.",
+                                       policy.pull_missing ? "pulled if need be" : "from the local store",
+                                       policy.image))},
        {"timeout_seconds", property("number", fmt::format("Default {}, at most {}.", seconds(timeouts.usual),
                                                           seconds(timeouts.longest)))},
        {"stdin", property("string", "The command's standard input. At most 8 MiB.")}},
@@ -85,7 +88,10 @@ Json define_tools(const Policy& policy, Revision revision) {
       {"description", describe_exec(policy)},
       {"inputSchema", exec_input(policy)},
       {"outputSchema", exec_output()},
-      {"annotations", {{"readOnlyHint", true}, {"destructiveHint", false}, {"openWorldHint", false}}},
+      {"annotations",
+       {{"readOnlyHint", !policy.pull_missing},
+        {"destructiveHint", false},
+        {"openWorldHint", policy.pull_missing}}},
   };
   return Json::array({for_revision(exec, revision)});
 }

@@ -82,14 +82,21 @@ Tools::Exec Tools::read_exec_arguments(const Json& arguments) const {
 
 void Tools::exec(const Exec& request, const CallContext& context) {
   const auto started = Clock::now();
-  const Image image = factory_.open_image(request.image);
+  seconds reported{0};
+  const auto report_progress = [&](Poller& poller) {
+    poller.at(started + reported + seconds(1), [&] { context.progress(++reported); });
+  };
+  const Image image = factory_.open_image(request.image, [&](Poller& poller) {
+    poller.on_readable(context.stop.fd(),
+                       [] { throw Error("the command did not run: the server is ending"); });
+    report_progress(poller);
+  });
   Command command{.script = request.script, .timeout = request.timeout, .input = request.input};
   validate_command(command, image);
   std::unique_ptr<Sandbox> sandbox = pool_.take(image);
 
   bool stopped = false;
   bool refilled = false;
-  seconds reported{0};
   const Watcher watcher = [&](Poller& poller) {
     if (!stopped) {
       poller.on_readable(context.stop.fd(), [&] {
@@ -103,7 +110,7 @@ void Tools::exec(const Exec& request, const CallContext& context) {
         pool_.refill();
       });
     }
-    poller.at(started + reported + seconds(1), [&] { context.progress(++reported); });
+    report_progress(poller);
   };
   if (!sandbox->await_ready(watcher)) throw Error("the command did not run: the server is ending");
   const Result result = sandbox->run(std::move(command), watcher);

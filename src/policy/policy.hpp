@@ -16,6 +16,8 @@ constexpr uint32_t kGuestId = 65532;
 // What a command may use. The operator makes it once, and nothing changes it afterwards.
 struct Policy {
   std::string image = "builtin";
+  bool pull_missing = false;
+  bool plain_http = false;
   std::optional<std::chrono::milliseconds> timeout;
   uint64_t memory = 512 * kMiB;
   double cpus = 1;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
@@ -19,6 +20,14 @@ constexpr uint64_t kTiB = 1024 * kGiB;
 const std::string& non_empty(Value value) {
   if (value.empty()) throw Error("the value is empty");
   return value;
+}
+
+// The position of the value among the choices.
+size_t choose(Value value, const std::vector<std::string>& choices) {
+  const auto found = std::find(choices.begin(), choices.end(), to_lower(trim(value)));
+  if (found != choices.end()) return found - choices.begin();
+  throw Error(
+      fmt::format("{} is not one of: {}.{}", quote(value), join(choices, ", "), suggestion(value, choices)));
 }
 
 void set_timeout(Policy& policy, Value value) {
@@ -40,8 +49,16 @@ void add_variable(Policy& policy, Value value) {
 }
 
 constexpr std::array kSettings{
-    Setting{"image", "--image", Kind::kText, "NAME", "Image to run in (builtin)",
+    Setting{"image", "--image", Kind::kText, "NAME",
+            "Image to run in: builtin, host, or one in the store (builtin)",
             [](Policy& policy, Value value) { policy.image = non_empty(value); }},
+    Setting{"pull", "--pull", Kind::kText, "never|missing",
+            "Whether to pull an image that is not in the store (never)",
+            [](Policy& policy, Value value) {
+              policy.pull_missing = choose(value, {"never", "missing"}) == 1;
+            }},
+    Setting{"plain_http", "--plain-http", Kind::kSwitch, "", "Pull without TLS",
+            [](Policy& policy, Value value) { policy.plain_http = value == "true"; }},
     Setting{"timeout", "--timeout", Kind::kNumber, "SECONDS", "Time limit (none for exec; 30 for MCP calls)",
             set_timeout},
     Setting{"memory", "--memory", Kind::kSize, "SIZE", "Memory limit, /tmp and gVisor itself included (512m)",

@@ -1,6 +1,7 @@
 #include "sandbox/diagnosis.hpp"
 
 #include <fmt/core.h>
+#include <sys/resource.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -135,11 +136,22 @@ Finding check_guest_program() {
           path + " cannot be run by other users, and the sandbox's user is one", "Run: chmod a+rx " + path};
 }
 
+Finding check_open_files() {
+  // runsc moves descriptors to 256 and up.
+  constexpr rlim_t kLeast = 300;
+  rlimit files{};
+  ::getrlimit(RLIMIT_NOFILE, &files);
+  const std::string detail = fmt::format("the limit on open files is {}", files.rlim_max);
+  if (files.rlim_max >= kLeast) return {"open files", Status::kOk, detail};
+  return {"open files", Status::kFailure, detail + ", too low for runsc",
+          "Raise it to 1024 or more, with ulimit -n or LimitNOFILE"};
+}
+
 std::string explain_launch_failure(const Runsc& runsc, const Locations& locations,
                                    const std::string& symptom) {
   for (const Finding& finding :
        {check_user_namespaces(), check_disk("store", locations.store), check_disk("state", locations.state),
-        check_sidecars(runsc), check_guest_program()}) {
+        check_sidecars(runsc), check_guest_program(), check_open_files()}) {
     if (finding.status == Status::kFailure)
       return fmt::format("the sandbox did not start: {}. {}", finding.detail, finding.cure);
   }

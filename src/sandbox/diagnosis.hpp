@@ -25,6 +25,7 @@ Finding check_user_namespaces();
 Finding check_cgroups(const CgroupParent& parent);
 Finding check_disk(const std::string& name, const std::string& folder);
 Finding check_guest_program();
+Finding check_open_files();
 
 // The settings that are known to block user namespaces.
 struct NamespaceRules {

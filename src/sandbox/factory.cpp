@@ -5,8 +5,10 @@
 namespace ironctl {
 
 RootLayout plan_root_for(const Policy& /*policy*/, const Image& image) {
-  return plan_root(
-      image, {{.source = real_path(bundled_file("ironctl-guest")), .destination = std::string(kInitPath)}});
+  std::vector<Mount> mounts = image.mounts;
+  mounts.push_back(
+      {.source = real_path(bundled_file("ironctl-guest")), .destination = std::string(kInitPath)});
+  return plan_root(image, mounts);
 }
 
 const CgroupParent& SandboxFactory::cgroups() {
@@ -15,10 +17,10 @@ const CgroupParent& SandboxFactory::cgroups() {
   return cgroups_->parent();
 }
 
-Image SandboxFactory::open_image(const std::string& name) {
+Image SandboxFactory::open_image(const std::string& name, const Watcher& also) {
   // First, because a helper process in our cgroup would be in the claim's way.
   cgroups();
-  return ironctl::open_image(Store(locations_.store), name);
+  return ironctl::open_image(Store(locations_.store), policy_, name, also);
 }
 
 std::unique_ptr<Sandbox> SandboxFactory::boot(Image image, bool ahead) {

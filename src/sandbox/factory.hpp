@@ -17,7 +17,7 @@ class SandboxFactory {
   // Claimed on first use, which can take a call to systemd.
   const CgroupParent& cgroups();
 
-  [[nodiscard]] Image open_image(const std::string& name);
+  [[nodiscard]] Image open_image(const std::string& name, const Watcher& also = {});
   // Returns as soon as the boot has begun. `ahead` says that no command is waiting for it.
   std::unique_ptr<Sandbox> boot(Image image, bool ahead = false);
 

@@ -1,8 +1,30 @@
 #include "sandbox/pool.hpp"
 
+#include <algorithm>
+
 #include "base/error.hpp"
 
 namespace ironctl {
+namespace {
+
+constexpr size_t kCallsRemembered = 16;
+
+}  // namespace
+
+std::vector<std::string> share_places(size_t places, const std::string& usual,
+                                      const std::deque<std::string>& recent) {
+  std::vector<std::string> wanted;
+  const auto want = [&](const std::string& name) {
+    if (std::find(wanted.begin(), wanted.end(), name) == wanted.end()) wanted.push_back(name);
+  };
+  for (auto name = recent.rbegin(); name != recent.rend(); ++name) {
+    if (*name == usual || std::count(recent.begin(), recent.end(), *name) > 1) want(*name);
+  }
+  want(usual);
+  std::vector<std::string> shares;
+  for (size_t place = 0; place < places; ++place) shares.push_back(wanted[place % wanted.size()]);
+  return shares;
+}
 
 Pool::Pool(SandboxFactory& factory, size_t size) : factory_(factory), size_(size) {
   refill();
@@ -10,17 +32,24 @@ Pool::Pool(SandboxFactory& factory, size_t size) : factory_(factory), size_(size
 
 Pool::~Pool() {
   const std::lock_guard lock(mutex_);
-  closing_ = true;
+  closing_.raise();
   for (const auto& sandbox : waiting_) sandbox->kill("the server is ending");
 }
 
 std::unique_ptr<Sandbox> Pool::take(const Image& image) {
-  for (const std::lock_guard lock(mutex_); !waiting_.empty();) {
-    std::unique_ptr<Sandbox> sandbox = std::move(waiting_.front());
-    waiting_.pop_front();
-    if (sandbox->alive() && sandbox->image().rootfs == image.rootfs) return sandbox;
+  std::unique_lock lock(mutex_);
+  recent_.push_back(image.name);
+  if (recent_.size() > kCallsRemembered) recent_.pop_front();
+  const auto named = [&](const auto& sandbox) { return sandbox->image().name == image.name; };
+  for (auto found = waiting_.begin();
+       (found = std::find_if(waiting_.begin(), waiting_.end(), named)) != waiting_.end();) {
+    std::unique_ptr<Sandbox> sandbox = std::move(*found);
+    waiting_.erase(found);
+    // The name may have been given to another image since.
+    if (sandbox->alive() && sandbox->image().same_as(image)) return sandbox;
     discard(std::move(sandbox));
   }
+  lock.unlock();
   return factory_.boot(image);
 }
 
@@ -32,19 +61,35 @@ void Pool::discard(std::unique_ptr<Sandbox> sandbox) {
   remover_.post([doomed = std::shared_ptr<Sandbox>(std::move(sandbox))] {});
 }
 
+std::vector<std::string> Pool::make_room() {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::string> lacking = share_places(size_, factory_.policy().image, recent_);
+  for (std::unique_ptr<Sandbox>& sandbox : waiting_) {
+    const auto place = std::find(lacking.begin(), lacking.end(), sandbox->image().name);
+    if (place == lacking.end()) {
+      discard(std::move(sandbox));
+    } else {
+      lacking.erase(place);
+    }
+  }
+  std::erase(waiting_, nullptr);
+  return lacking;
+}
+
 void Pool::fill() {
-  std::unique_lock lock(mutex_);
-  while (!closing_ && waiting_.size() < size_) {
-    lock.unlock();
-    std::unique_ptr<Sandbox> sandbox;
+  const Watcher give_up = [this](Poller& poller) {
+    poller.on_readable(closing_.fd(), [] { throw Error("the server is ending"); });
+  };
+  for (const std::string& name : make_room()) {
+    if (closing_.raised()) return;
     try {
-      sandbox = factory_.boot(factory_.open_image(factory_.policy().image), true);
+      std::unique_ptr<Sandbox> sandbox = factory_.boot(factory_.open_image(name, give_up), true);
+      const std::lock_guard lock(mutex_);
+      waiting_.push_back(std::move(sandbox));
     } catch (const std::exception&) {
       // The next call boots for itself, meets the same fault, and has somebody to tell.
-      return;
+      continue;
     }
-    lock.lock();
-    waiting_.push_back(std::move(sandbox));
   }
 }
 

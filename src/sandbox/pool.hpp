@@ -6,7 +6,12 @@
 
 namespace ironctl {
 
-// Keeps sandboxes booted ahead. Each is handed out once, and never comes back.
+// The image for each place in a pool. They are dealt in turn, latest used first, to the policy's image and
+// to those that occur more than once in `recent`, which has the latest last.
+std::vector<std::string> share_places(size_t places, const std::string& usual,
+                                      const std::deque<std::string>& recent);
+
+// Keeps a bounded number of sandboxes booted ahead. Each is handed out once, and never comes back.
 class Pool {
  public:
   // Returns at once, and fills in the background.
@@ -23,13 +28,16 @@ class Pool {
   void discard(std::unique_ptr<Sandbox> sandbox);
 
  private:
+  // Discards what is not wanted any more, and names the images that are lacking.
+  std::vector<std::string> make_room();
   void fill();
 
   SandboxFactory& factory_;
   size_t size_;
   std::mutex mutex_;
   std::deque<std::unique_ptr<Sandbox>> waiting_;
-  bool closing_ = false;
+  std::deque<std::string> recent_;
+  Event closing_;
   WorkThread remover_;
   WorkThread filler_;
 };

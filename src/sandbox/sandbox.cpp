@@ -151,8 +151,7 @@ void Sandbox::handle(const wire::Frame& frame) {
   } else if (frame.type == wire::Type::kExit && running_) {
     running_->wait_status = static_cast<int>(wire::decode<wire::Number>(frame.payload).value);
     check_memory();
-    // The guest has ended the command's processes. This makes sure, without making the caller wait.
-    process_->kill();
+    if (running_->signalled && WIFSIGNALED(*running_->wait_status)) hurry();
   } else {
     throw Error("the guest sent an unexpected message");
   }
@@ -165,12 +164,13 @@ void Sandbox::start(Command command) {
       .program = script ? image().shell : command.argv[0],
       .argv = script ? std::vector<std::string>{"sh", "-c", "--", command.script} : command.argv,
       .environment = environment_of(policy, image()),
-      .folder = "/tmp",
+      .folder = image().working_dir.empty() ? "/tmp" : image().working_dir,
       .merge_output = command.out && !command.err,
   };
   link_->send(wire::Type::kStart, kCommand, wire::encode(request));
   Running& running = running_.emplace(
       Running{Clock::now(), command.timeout, Capture(policy.max_output), Capture(policy.max_output)});
+  running.streaming = static_cast<bool>(command.out);
   next_memory_check_ = running.started + limits_.check_interval();
 
   if (auto* pipe = std::get_if<Fd>(&command.input)) {
@@ -187,7 +187,14 @@ void Sandbox::start(Command command) {
 }
 
 void Sandbox::watch(Poller& poller) {
-  if (!ending_ && !running_->wait_status && link_->connected()) {
+  if (give_up_output_at_) {
+    poller.at(*give_up_output_at_, [this] {
+      link_->drop(wire::stdout_of(kCommand));
+      link_->drop(wire::stderr_of(kCommand));
+    });
+  }
+  // Once the command has ended, a slow reader of its output may take its time.
+  if (!ending_ && !(running_->wait_status && running_->streaming) && link_->connected()) {
     poller.at(next_memory_check_, [this] { check_memory(); });
     if (const auto timeout = running_->timeout) {
       poller.at(running_->started + *timeout, [this, timeout] {
@@ -221,7 +228,13 @@ Result Sandbox::run(Command command, const Watcher& also) {
   return conclude();
 }
 
+void Sandbox::hurry() {
+  if (!give_up_output_at_) give_up_output_at_ = Clock::now() + std::chrono::milliseconds(500);
+}
+
 void Sandbox::signal(int number) {
+  running_->signalled = true;
+  if (running_->wait_status || ending_) return hurry();
   link_->send(wire::Type::kSignal, kCommand, wire::encode(wire::Number{static_cast<uint32_t>(number)}));
   // Under a CPU quota even a healthy init must wait for its turn.
   const double slowdown = std::max(1.0, 0.5 / blueprint_.policy.cpus);
@@ -232,6 +245,7 @@ void Sandbox::signal(int number) {
 void Sandbox::end_as(Outcome outcome, const std::string& reason) {
   const bool finished = running_ && running_->wait_status;
   if (!ending_ && (!finished || outcome == Outcome::kOutOfMemory)) ending_ = {outcome, reason};
+  if (running_ && running_->signalled) hurry();
   process_->kill();
 }
 
@@ -251,6 +265,8 @@ Result Sandbox::conclude() {
                 .containment = containment_};
   result.duration = std::chrono::duration_cast<std::chrono::milliseconds>(Clock::now() - running.started);
   if (running.wait_status && !ending_) {
+    // The guest has ended the command's processes. This makes sure, without making the caller wait.
+    process_->kill();
     result.exit_code = exit_code_of(*running.wait_status);
     result.outcome = WIFSIGNALED(*running.wait_status) ? Outcome::kSignaled : Outcome::kExited;
     return result;

@@ -68,6 +68,8 @@ class Sandbox {
   // Runs the sandbox's one command. None of its processes is left when the result is given.
   Result run(Command command, const Watcher& also = {});
   void signal(int number);
+  // Whether a signal ended the command, or came after its end. Nobody waits for a stalled reader then.
+  [[nodiscard]] bool hurried() const { return give_up_output_at_.has_value(); }
   // `reason` becomes a note in the result.
   void kill(const std::string& reason) { end_as(Outcome::kKilled, reason); }
 
@@ -77,6 +79,8 @@ class Sandbox {
     std::optional<std::chrono::milliseconds> timeout;
     Capture out;
     Capture err;
+    bool streaming = false;
+    bool signalled = false;
     std::optional<int> wait_status;
   };
   struct Ending {
@@ -90,6 +94,7 @@ class Sandbox {
   void start(Command command);
   void watch(Poller& poller);
   void end_as(Outcome outcome, const std::string& reason);
+  void hurry();
   void check_memory();
   Result conclude();
 
@@ -107,6 +112,7 @@ class Sandbox {
   std::optional<Ending> ending_;
   Clock::time_point next_memory_check_;
   std::optional<Clock::time_point> answer_due_;
+  std::optional<Clock::time_point> give_up_output_at_;
 };
 
 }  // namespace ironctl

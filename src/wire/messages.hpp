@@ -24,7 +24,7 @@ enum class Type : uint32_t {
   // To the host.
   kReport,
   kSignalled,
-  kExit,  // carries a wait status, and follows the end of the command's output
+  kExit,  // carries a wait status; some of the command's output may still follow
 };
 
 struct Frame {

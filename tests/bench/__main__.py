@@ -3,10 +3,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import calls
+from bench import calls, images
 from bench.rig import Rig
 
-SUITES = {"calls": calls.run}
+SUITES = {"calls": calls.run, "images": images.run}
 
 
 def main() -> None:

@@ -1,3 +1,4 @@
+import contextlib
 import os
 import shutil
 import subprocess
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from driver import BUILD, ORDINARY_UID, Ironctl
+from harness import web
 
 PROGRAMS = ["ironctl", "ironctl-image", "ironctl-guest", "builtin.tar", "builtin.sha256", "tests/probe"]
 
@@ -59,6 +61,13 @@ def make_ironctl(scratch, programs):
     for ironctl in made:
         ironctl.close()
         remove_tree(ironctl.folder)
+
+
+@pytest.fixture
+def serve():
+    """Starts servers on loopback for the length of a test."""
+    with contextlib.ExitStack() as stack:
+        yield lambda handle: stack.enter_context(web.serve(handle))
 
 
 @pytest.fixture

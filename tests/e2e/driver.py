@@ -133,6 +133,20 @@ os.execv({self.runsc!r}, [{self.runsc!r}, *flags])
 """
         return self.write("faulty-runsc", script, 0o755)
 
+    def add_image(self, name, layout):
+        """Imports it, and returns its rootfs in the store."""
+        self.ok("image", "import", "-", "--tag", name, input=layout.archive())
+        record = json.loads((self.home / f"store/images/docker.io+library+{name}:latest.json").read_text())
+        return self.home / "store/rootfs" / record["rootfs"].removeprefix("sha256:")
+
+    def images(self):
+        return [image["name"] for image in self.json("image", "ls")][2:]
+
+    def stored(self):
+        """All that the store holds, two levels deep."""
+        store = self.home / "store"
+        return {path for pattern in ("blobs/*/*", "images/*", "rootfs/*", "staging/*") for path in store.glob(pattern)}
+
     def sandboxes(self):
         return sorted(path.name for path in (self.home / "state/run").glob("*"))
 

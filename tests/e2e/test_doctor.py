@@ -27,6 +27,7 @@ def test_the_old_runsc_draws_a_warning(make_ironctl):
 @pytest.mark.parametrize("setup, cause, cure", [
     ("export IRONCTL_RUNSC=/nowhere/runsc", "runsc was not found", "Install gVisor"),
     ("export IRONCTL_RUNSC=/bin/false", "is not a working runsc", "Install gVisor"),
+    ("ulimit -n 200", "open files is 200", "ulimit -n"),
     ("echo 0 >/proc/sys/user/max_user_namespaces", "user.max_user_namespaces=0", "sysctl -w"),
     (COVER_PROC + "; export container=podman", "blocked by the container", "--security-opt"),
     ("mkdir -p $IRONCTL_HOME; mount -t tmpfs -o noexec none $IRONCTL_HOME", "mounted noexec", "IRONCTL_HOME"),

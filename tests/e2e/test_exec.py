@@ -81,6 +81,12 @@ def test_a_failed_write_is_an_error(ctl):
         assert "No space left" in ctl.refusal("exec", "-c", "echo lost", stdout=full)
 
 
+def test_a_failed_read_is_an_error(ctl):
+    folder = os.open(ctl.folder, os.O_RDONLY)
+    assert "cannot read stdin" in ctl.refusal("exec", "-c", "cat", stdin=folder)
+    os.close(folder)
+
+
 def test_closed_stdio_is_harmless(ctl):
     assert ctl.host(["sh", "-c", '"$0" exec -c "cat; echo hi; exit 4" <&- >&-', ctl.program]).returncode == 4
 

@@ -93,3 +93,17 @@ def test_a_stalled_reader_does_not_delay_the_deadline(ctl):
     processes = descendants(process.pid)
     assert eventually(lambda: not any(map(is_running, processes)))
     assert b"time limit of 1 s" in process.communicate()[1] and process.returncode == 124
+
+
+def test_ctrl_z_does_not_lift_the_deadline(ctl):
+    process = ctl.begin("echo ready; sleep 1000", "--timeout", "1", process_group=0)
+    process.send_signal(signal.SIGTSTP)
+    assert process.wait(20) == 124
+
+
+@pytest.mark.parametrize("flags, code", [([], 143), (["--timeout", "0.3"], 124)])
+def test_a_signal_ends_the_wait_for_a_stalled_reader(ctl, flags, code):
+    process = ctl.begin("exec yes", *flags)
+    assert not eventually(lambda: process.poll() is not None, 1.5)
+    process.terminate()
+    assert process.wait(20) == code

@@ -14,6 +14,12 @@ void require(bool succeeded) {
   if (!succeeded) throw Error("OpenSSL cannot compute a digest");
 }
 
+using RawDigest = std::array<unsigned char, 32>;
+
+Digest from_raw(const RawDigest& raw) {
+  return Digest::from_hex(to_hex({reinterpret_cast<const char*>(raw.data()), raw.size()}));
+}
+
 }  // namespace
 
 HashingSource::HashingSource(Source& inner) : inner_(inner), context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
@@ -26,12 +32,23 @@ std::string_view HashingSource::next() {
   return bytes;
 }
 
-std::string HashingSource::finish() {
+Digest HashingSource::finish() {
   drain();
-  std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
-  unsigned size = 0;
-  require(EVP_DigestFinal_ex(context_.get(), digest.data(), &size) == 1);
-  return to_hex({reinterpret_cast<const char*>(digest.data()), size});
+  RawDigest raw{};
+  require(EVP_DigestFinal_ex(context_.get(), raw.data(), nullptr) == 1);
+  return from_raw(raw);
+}
+
+Digest digest_of(std::string_view bytes) {
+  RawDigest raw{};
+  require(EVP_Digest(bytes.data(), bytes.size(), raw.data(), nullptr, EVP_sha256(), nullptr) == 1);
+  return from_raw(raw);
+}
+
+Digest chain_id(const std::vector<Digest>& diff_ids) {
+  Digest chain = diff_ids.empty() ? digest_of("") : diff_ids[0];
+  for (size_t i = 1; i < diff_ids.size(); ++i) chain = digest_of(chain.text() + " " + diff_ids[i].text());
+  return chain;
 }
 
 }  // namespace ironctl

@@ -1,8 +1,9 @@
 #pragma once
 
 #include <memory>
-#include <string>
+#include <vector>
 
+#include "image/reference.hpp"
 #include "image/unpack/source.hpp"
 
 struct evp_md_ctx_st;
@@ -15,12 +16,17 @@ class HashingSource final : public Source {
   explicit HashingSource(Source& inner);
   std::string_view next() override;
 
-  // Reads what is left, which a tar reader does not, and returns the digest in hex.
-  std::string finish();
+  // Reads what is left, which a tar reader does not.
+  Digest finish();
 
  private:
   Source& inner_;
   std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
 };
+
+Digest digest_of(std::string_view bytes);
+
+// Names a stack of layers, whatever their compression.
+Digest chain_id(const std::vector<Digest>& diff_ids);
 
 }  // namespace ironctl

@@ -42,13 +42,28 @@ void set_time(int parent, const std::string& name, timespec modified) {
 
 }  // namespace
 
+void UnpackLimits::check_bytes(uint64_t total) const {
+  if (total > bytes)
+    throw Error(
+        fmt::format("the image expands past the limit of {}. Raise it with --max-size", format_size(bytes)),
+        EFBIG);
+}
+
+void UnpackLimits::check_entries(uint64_t total) const {
+  if (total > entries)
+    throw Error(
+        fmt::format("the image has more than the limit of {} entries. Raise it with --max-entries", entries),
+        EFBIG);
+}
+
 RootfsBuilder::RootfsBuilder(const std::string& path, UnpackLimits limits)
     : root_(created_dir(path)), limits_(limits), keep_owners_(::geteuid() == 0) {}
 
 void RootfsBuilder::apply_layer(TarReader& tar) {
   while (const auto entry = tar.next()) {
     try {
-      count(*entry);
+      limits_.check_bytes(bytes_ += entry->size);
+      limits_.check_entries(++entries_);
       apply(*entry, [&](const TarReader::Writer& write) { tar.read_data(write); });
     } catch (const Error& error) {
       throw error.within("entry " + quote(entry->name));
@@ -62,18 +77,6 @@ void RootfsBuilder::add(const TarEntry& entry, std::string_view content) {
   TarEntry sized = entry;
   sized.size = content.size();
   apply(sized, [&](const TarReader::Writer& write) { write(0, content); });
-}
-
-void RootfsBuilder::count(const TarEntry& entry) {
-  if (entry.size > limits_.bytes - bytes_) {
-    throw Error(fmt::format("the image expands past the limit of {}. Raise it with --max-size",
-                            format_size(limits_.bytes)));
-  }
-  bytes_ += entry.size;
-  if (++entries_ > limits_.entries) {
-    throw Error(fmt::format("the image has more than the limit of {} entries. Raise it with --max-entries",
-                            limits_.entries));
-  }
 }
 
 void RootfsBuilder::apply(const TarEntry& entry, const Content& content) {

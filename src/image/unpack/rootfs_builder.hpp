@@ -11,8 +11,14 @@ namespace ironctl {
 
 // For all layers of an image together.
 struct UnpackLimits {
-  uint64_t bytes = 64 * kGiB;
+  uint64_t bytes = 32 * kGiB;
   uint64_t entries = 2'000'000;
+
+  // Each throws for a total past its limit.
+  void check_bytes(uint64_t total) const;
+  void check_entries(uint64_t total) const;
+  // Of a tar's own bytes, which include headers and whatever follows its end.
+  void check_stream(uint64_t total) const { check_bytes(total - std::min(total, entries * kKiB + kMiB)); }
 };
 
 // Applies layers to a new folder, by the OCI rules. No entry can touch anything outside it.
@@ -27,7 +33,6 @@ class RootfsBuilder {
   void finish();
 
   [[nodiscard]] const RootDir& root() const { return root_; }
-  [[nodiscard]] uint64_t bytes() const { return bytes_; }
 
  private:
   using Content = std::function<void(const TarReader::Writer&)>;
@@ -37,7 +42,7 @@ class RootfsBuilder {
   };
 
   void apply(const TarEntry& entry, const Content& content);
-  void count(const TarEntry& entry);
+
   void create(const TarEntry& entry, const RootDir::Folder& parent, const std::string& name,
               const Content& content);
   void create_file(const TarEntry& entry, int parent, const std::string& name, const Content& content) const;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
+#include <functional>
 #include <string>
 
 namespace ironctl {
@@ -33,6 +33,23 @@ class FileSource final : public Source {
   uint64_t offset_;
   uint64_t left_;
   std::string buffer_;
+};
+
+// Shows each piece to an observer, which may count it, copy it or throw.
+class ObservedSource final : public Source {
+ public:
+  ObservedSource(Source& inner, std::function<void(std::string_view)> observer)
+      : inner_(inner), observer_(std::move(observer)) {}
+
+  std::string_view next() override {
+    const std::string_view bytes = inner_.next();
+    observer_(bytes);
+    return bytes;
+  }
+
+ private:
+  Source& inner_;
+  std::function<void(std::string_view)> observer_;
 };
 
 }  // namespace ironctl

@@ -61,22 +61,10 @@ TarEntry entry_of(archive_entry* header) {
 
 }  // namespace
 
-TarReader::TarReader(Source& source) : source_(source), archive_(archive_read_new(), archive_read_free) {
+TarReader::TarReader(Source& source) : source_(source) {
   archive_read_support_format_tar(archive_.get());
   archive_read_support_format_empty(archive_.get());
-  const auto read = [](archive* /*reader*/, void* context, const void** buffer) -> la_ssize_t {
-    auto& self = *static_cast<TarReader*>(context);
-    // An exception must not unwind through C.
-    try {
-      const std::string_view bytes = self.feed();
-      *buffer = bytes.data();
-      return static_cast<la_ssize_t>(bytes.size());
-    } catch (...) {
-      self.source_failure_ = std::current_exception();
-      return ARCHIVE_FATAL;
-    }
-  };
-  if (archive_read_open(archive_.get(), this, nullptr, read, nullptr) != ARCHIVE_OK) fail();
+  if (archive_.open() != ARCHIVE_OK) fail();
 }
 
 // Some tools stop right after the last file's data, which libarchive takes for damage. So the last block
@@ -89,7 +77,7 @@ std::string_view TarReader::feed() {
 }
 
 void TarReader::fail() const {
-  if (source_failure_) std::rethrow_exception(source_failure_);
+  archive_.rethrow_failure();
   const char* reason = archive_error_string(archive_.get());
   if (reason != nullptr && contains(reason, "runcated")) fail_as_cut();
   throw Error(
@@ -105,7 +93,7 @@ std::optional<TarEntry> TarReader::next() {
   const uint64_t before = position();
   archive_entry* header = nullptr;
   const int status = archive_read_next_header(archive_.get(), &header);
-  if (source_failure_) fail();
+  archive_.rethrow_failure();
   if (status == ARCHIVE_EOF) {
     saw_end_block_ = position() >= before + kBlock && real_bytes_ >= before + kBlock;
     return std::nullopt;

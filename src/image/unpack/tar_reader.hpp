@@ -2,15 +2,13 @@
 
 #include <sys/types.h>
 
-#include <exception>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
 
+#include "image/unpack/archive_input.hpp"
 #include "image/unpack/source.hpp"
-
-struct archive;
 
 namespace ironctl {
 
@@ -51,8 +49,7 @@ class TarReader {
   [[nodiscard]] uint64_t position() const;
 
   Source& source_;
-  std::unique_ptr<archive, int (*)(archive*)> archive_;
-  std::exception_ptr source_failure_;
+  ArchiveInput archive_{[this] { return feed(); }};
   uint64_t real_bytes_ = 0;
   bool padded_ = false;
   bool data_pending_ = false;

@@ -2,9 +2,10 @@
 
 #include "image/store.hpp"
 
+// The two images that need no import.
 namespace ironctl {
 
-// Puts the layer that ships with ironctl into the store.
 void unpack_builtin(const Store& store);
+void unpack_host(const Store& store);
 
 }  // namespace ironctl

@@ -1,0 +1,46 @@
+#include "image/host_image.hpp"
+
+#include <fmt/core.h>
+
+#include "base/error.hpp"
+#include "base/files.hpp"
+#include "base/text.hpp"
+
+namespace ironctl {
+namespace {
+
+constexpr std::string_view kShown =
+    "/usr /bin /sbin /lib /lib32 /lib64 /libx32 "
+    "/etc/alternatives /etc/ld.so.cache /etc/localtime /etc/timezone /etc/os-release /etc/protocols "
+    "/etc/services "
+    "/etc/mime.types "
+    // Certificates, as Debian, Red Hat and Arch keep them. Private keys lie in other folders.
+    "/etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/pki/ca-trust/extracted /etc/pki/tls/cert.pem "
+    "/etc/pki/tls/certs/ca-bundle.crt /etc/ca-certificates/extracted";
+
+}  // namespace
+
+HostImage HostImage::survey() {
+  std::vector<std::string> paths = split(kShown, ' ');
+  // Debian's Java does not start without its security settings.
+  for (const std::string& name : list_dir(open_dir("/etc").get())) {
+    if (name.starts_with("java-")) paths.push_back(fmt::format("/etc/{}/security", name));
+  }
+  HostImage image;
+  std::string fingerprint;
+  for (const std::string& path : paths) {
+    FileStatus status{};
+    if (::lstat(path.c_str(), &status) < 0 || (status.st_mode & S_IROTH) == 0) continue;
+    fingerprint += path;
+    if (S_ISDIR(status.st_mode)) {
+      image.mounts.push_back({.source = path, .destination = path, .immutable = true});
+    } else if (S_ISREG(status.st_mode) || S_ISLNK(status.st_mode)) {
+      image.copies.push_back(path);
+      fingerprint += fmt::format(":{}:{}.{}", status.st_ino, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+    }
+  }
+  image.rootfs_id = fmt::format("host-{:016x}", std::hash<std::string>()(fingerprint));
+  return image;
+}
+
+}  // namespace ironctl

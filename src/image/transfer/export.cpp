@@ -1,0 +1,117 @@
+#include "image/transfer/export.hpp"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "base/error.hpp"
+#include "base/locations.hpp"
+#include "base/text.hpp"
+#include "image/image.hpp"
+#include "image/unpack/digest.hpp"
+
+namespace ironctl {
+namespace {
+
+class TarWriter {
+ public:
+  explicit TarWriter(int fd) {
+    archive_write_set_format_pax_restricted(archive_.get());
+    require(archive_write_open_fd(archive_.get(), fd));
+  }
+
+  void begin(const std::string& name, uint64_t size) {
+    const std::unique_ptr<archive_entry, void (*)(archive_entry*)> entry(archive_entry_new(),
+                                                                         archive_entry_free);
+    archive_entry_set_pathname(entry.get(), name.c_str());
+    archive_entry_set_mode(entry.get(), AE_IFREG | 0644);
+    archive_entry_set_size(entry.get(), static_cast<la_int64_t>(size));
+    require(archive_write_header(archive_.get(), entry.get()));
+  }
+  void write(std::string_view bytes) {
+    require(archive_write_data(archive_.get(), bytes.data(), bytes.size()));
+  }
+  void add(const std::string& name, std::string_view bytes) {
+    begin(name, bytes.size());
+    write(bytes);
+  }
+  void finish() { require(archive_write_close(archive_.get())); }
+
+ private:
+  void require(la_ssize_t status) const {
+    if (status < 0) throw os_error(archive_errno(archive_.get()), "write the archive");
+  }
+
+  std::unique_ptr<archive, int (*)(archive*)> archive_{archive_write_new(), archive_write_free};
+};
+
+Json descriptor(std::string_view type, const Digest& digest, uint64_t size) {
+  return {{"mediaType", type}, {"digest", digest.text()}, {"size", size}};
+}
+
+// The manifest is made anew, because a Docker archive has none and Docker's own is not OCI's.
+void write_archive(int fd, const ImageRecord& image, const std::map<std::string, Blob>& blobs,
+                   const TransferOptions& options) {
+  Json layers = Json::array();
+  for (const StoredLayer& layer : image.layers)
+    layers.push_back(descriptor(layer.media_type, layer.digest, layer.size));
+  const std::string manifest = Json{
+      {"schemaVersion", 2},
+      {"mediaType", kOciManifest},
+      {"config", descriptor(kOciConfig, image.config, blobs.at(image.config.hex()).size)},
+      {"layers", layers}}.dump();
+  Json entry = descriptor(kOciManifest, digest_of(manifest), manifest.size());
+  const std::string name = Reference::parse(image.name).full();
+  entry["annotations"] = {{"org.opencontainers.image.ref.name", name}, {"io.containerd.image.name", name}};
+
+  TarWriter tar(fd);
+  tar.add("oci-layout", R"({"imageLayoutVersion":"1.0.0"})");
+  tar.add("index.json",
+          Json{{"schemaVersion", 2}, {"mediaType", kOciIndex}, {"manifests", Json::array({entry})}}.dump());
+  tar.add("blobs/sha256/" + digest_of(manifest).hex(), manifest);
+  uint64_t done = 0;
+  for (const auto& [hex, blob] : blobs) {
+    tar.begin("blobs/sha256/" + hex, blob.size);
+    FileSource bytes(blob.file.get(), 0, blob.size);
+    ObservedSource written(bytes, [&](std::string_view piece) {
+      tar.write(piece);
+      options.progress("Exporting", done += piece.size(), image.size());
+    });
+    if (const Digest found = HashingSource(written).finish(); found.hex() != hex)
+      fail_for_digest(Digest::from_hex(hex), found);
+  }
+  tar.finish();
+}
+
+}  // namespace
+
+void export_image(const Store& store, const std::string& name, const std::string& path,
+                  const TransferOptions& options) {
+  if (name == kBuiltinImage || name == kHostImage)
+    throw Error(fmt::format("the image {} needs no export: every ironctl has it", name));
+  // Opened under the lock, and readable afterwards whatever is removed.
+  Fd lock = store.lock();
+  const auto image = find_image(store, name);
+  if (!image) fail_for_unknown_image(store, name);
+  std::map<std::string, Blob> blobs;
+  blobs[image->config.hex()] = Blob::of_file(store.blobs_path() + "/" + image->config.hex());
+  for (const StoredLayer& layer : image->layers)
+    blobs[layer.digest.hex()] = Blob::of_file(store.blobs_path() + "/" + layer.digest.hex());
+  lock.reset();
+
+  FileStatus status{};
+  if (path == "-" || (::stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode))) {
+    const Fd stream = path == "-" ? duplicate(STDOUT_FILENO) : open_at(AT_FDCWD, path, O_WRONLY);
+    if (::isatty(stream.get()) != 0)
+      throw Error("an archive cannot be written to a terminal. Redirect it, or name a file");
+    return write_archive(stream.get(), *image, blobs, options);
+  }
+  replace_file(exists(path) ? real_path(path) : path, 0666,
+               [&](const Fd& file) { write_archive(file.get(), *image, blobs, options); });
+}
+
+}  // namespace ironctl

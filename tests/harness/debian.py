@@ -1,0 +1,25 @@
+"""A real Debian image, made once with mmdebstrap and kept in the user's cache."""
+
+import os
+import subprocess
+from pathlib import Path
+
+PACKAGES = "gcc,libc6-dev,python3,nodejs,git,make"
+
+
+def cache_folder() -> Path:
+    folder = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "ironctl-tests"
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def rootfs_tar() -> Path:
+    path = cache_folder() / f"debian-{PACKAGES}.tar"
+    if not path.exists():
+        draft = path.with_suffix(".draft")
+        # The second option spares the disk, on which the tar is all that counts.
+        with draft.open("wb") as output:
+            subprocess.run(["mmdebstrap", "--quiet", "--dpkgopt=force-unsafe-io", "--variant=essential",
+                            f"--include={PACKAGES}", "bookworm", "-"], stdout=output, check=True)
+        draft.rename(path)
+    return path
