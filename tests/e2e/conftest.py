@@ -1,6 +1,7 @@
 import contextlib
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -21,6 +22,10 @@ def remove_tree(folder):
 @pytest.fixture(scope="session")
 def scratch():
     os.umask(0o022)
+    # A background job ignores these, ironctl would inherit that, and it then passes none of them on.
+    for number in (signal.SIGINT, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
     folder = Path(tempfile.mkdtemp(prefix="ic-")).resolve()
     folder.chmod(0o755)
     yield folder

@@ -38,7 +38,7 @@ def test_the_host_image_shows_no_homes_and_no_secrets(anyone):
     hidden = ["/root", "/home", "/etc/shadow", "/etc/ssh", "/etc/ssl/private", "/etc/hostname", "/var/lib", "/run"]
     script = f"for path in {' '.join(hidden)} /usr/bin; do test -e $path && echo $path; done; cut -d: -f1 /etc/passwd"
     assert anyone.sh(script, "--image", "host").split() == ["/usr/bin", "root", "nobody", "sandbox"]
-    assert "Read-only" in anyone.result("touch /usr/new", "--image", "host", "--user", "0")["stderr"]
+    assert anyone.result("test -w /usr", "--image", "host", "--user", "0")["exit_code"] == 1
 
 
 def test_env_is_honoured_but_not_user_or_entrypoint(core):

@@ -78,10 +78,11 @@ def test_every_form_from_a_file_and_from_stdin(make_ironctl, form):
 
 
 def test_what_real_tools_write(ctl):
+    """zstd:chunked comes first, so that it is the one to be unpacked."""
     source = layout(LAYERS).write(ctl.folder / "img")
     skopeo("copy", f"oci:{source}:t", f"docker-archive:{ctl.folder}/d.tar:localhost/built:1")
     skopeo("copy", "--dest-compress", "--dest-compress-format", "zstd:chunked", f"oci:{source}:t", f"oci:{ctl.folder}/z:t")
-    for path in ("img", "d.tar", "z"):
+    for path in ("z", "img", "d.tar"):
         ctl.ok("image", "import", path)
     assert ctl.images() == ["img:t", "z:t", "localhost/built:1"]
     assert works(ctl, "docker.io/library/z:t") and works(ctl, "built:1")

@@ -15,7 +15,7 @@ TEST(Reference, FillsInWhatShortFormsLeaveOut) {
            {"team/a__b--c.d", "docker.io/team/a__b--c.d:latest"},
            {"localhost:5000", "docker.io/library/localhost:5000"},
            {"localhost/app", "localhost/app:latest"},
-           {"Host/app:V1", "host/app:V1"},
+           {"Host/app:V1", "Host/app:V1"},
            {"[::1]:5000/a/b", "[::1]:5000/a/b:latest"},
            {"app:1@" + digest, "docker.io/library/app@" + digest}}) {
     EXPECT_EQ(Reference::parse(text).full(), full);

@@ -23,7 +23,8 @@ std::string layer_type(Compression compression) {
 }
 
 // One thread reads, inflates and hashes, while this one writes the files.
-Digest unpack(Source& blob, Compression compression, const UnpackLimits& limits, RootfsBuilder* builder) {
+Digest unpack(Source& blob, Compression compression, const Digest& diff_id, const UnpackLimits& limits,
+              RootfsBuilder* builder) {
   const std::unique_ptr<Source> plain = decompress(blob, compression);
   uint64_t total = 0;
   ObservedSource bounded(*plain, [&](std::string_view bytes) { limits.check_stream(total += bytes.size()); });
@@ -34,7 +35,7 @@ Digest unpack(Source& blob, Compression compression, const UnpackLimits& limits,
     builder->apply_layer(tar);
     ahead.drain();
   }
-  return hashed.finish();
+  return hashed.finish_padded(diff_id);
 }
 
 }  // namespace
@@ -112,7 +113,7 @@ StoredLayer Installer::take_layer(const LayerPlan& plan, const Digest& diff_id, 
   std::optional<Digest> content;
   try {
     if (builder != nullptr || !expected || !is_verified_pair(*expected, diff_id))
-      content = unpack(hashed, compression, options_.limits, builder);
+      content = unpack(hashed, compression, diff_id, options_.limits, builder);
   } catch (const Error& error) {
     // If the data made no sense, a wrong digest is the deeper cause.
     if (error.code() == 0) verified_digest();

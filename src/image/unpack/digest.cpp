@@ -32,11 +32,28 @@ std::string_view HashingSource::next() {
   return bytes;
 }
 
+Digest HashingSource::so_far() const {
+  const decltype(context_) copy(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+  RawDigest raw{};
+  require(copy && EVP_MD_CTX_copy_ex(copy.get(), context_.get()) == 1 &&
+          EVP_DigestFinal_ex(copy.get(), raw.data(), nullptr) == 1);
+  return from_raw(raw);
+}
+
 Digest HashingSource::finish() {
   drain();
-  RawDigest raw{};
-  require(EVP_DigestFinal_ex(context_.get(), raw.data(), nullptr) == 1);
-  return from_raw(raw);
+  return so_far();
+}
+
+Digest HashingSource::finish_padded(const Digest& expected) {
+  constexpr int kBlocksInRecord = 20;
+  const std::array<char, 512> zeros{};
+  Digest own = finish();
+  for (int block = 0; block <= kBlocksInRecord; ++block) {
+    if (so_far() == expected) return expected;
+    require(EVP_DigestUpdate(context_.get(), zeros.data(), zeros.size()) == 1);
+  }
+  return own;
 }
 
 Digest digest_of(std::string_view bytes) {

@@ -18,8 +18,13 @@ class HashingSource final : public Source {
 
   // Reads what is left, which a tar reader does not.
   Digest finish();
+  // For a tar: `expected` if more zero blocks at its end would give that, and else its own digest. Some
+  // converters to zstd:chunked drop that padding and keep the DiffID.
+  Digest finish_padded(const Digest& expected);
 
  private:
+  [[nodiscard]] Digest so_far() const;
+
   Source& inner_;
   std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
 };
