@@ -36,6 +36,7 @@ libseccomp = dependency('libseccomp')
 libarchive = dependency('libarchive')
 libcrypto = dependency('libcrypto')
 libcurl = dependency('libcurl', version: '>=7.77')
+boost = dependency('boost', version: '>=1.74')
 isal = dependency('libisal')
 zstd = dependency('libzstd')
 
@@ -46,6 +47,7 @@ subdir('src')
 
 # Helpers lie beside ironctl in a build folder, and under libexec once installed.
 executable('ironctl', 'src/cli/main.cpp', dependencies: cli, install: true)
+executable('ironctl-sh', 'src/cli/shell_main.cpp', dependencies: cli, install: true)
 executable('ironctl-image', 'src/cli/image_main.cpp', dependencies: image_cli, install: true, install_dir: libexec)
 executable(
   'ironctl-guest',
@@ -68,6 +70,7 @@ custom_target(
   install_dir: libexec,
 )
 
+install_data('docs/policy.schema.json')
 subdir('man')
 if get_option('tests')
   subdir('tests')

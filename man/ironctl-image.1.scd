@@ -26,10 +26,10 @@ ironctl image - manage the images that commands run in
 Other names are as Docker's: _alpine_ is _docker.io/library/alpine:latest_. What podman named
 _localhost/app_ is also found as _app_.
 
-An image's Env is honoured, and commands start in its WorkingDir, or else in /tmp. Its User,
+An image's Env is honoured, and commands start in /tmp or the workspace. Its User, WorkingDir,
 Entrypoint and Cmd are ignored. An image with no shell runs only *exec --* _PROGRAM_.
 
-Every rootfs gets /dev, /proc, /sys and /tmp, a line for the sandbox's user in /etc/passwd and
+Every rootfs gets /dev, /proc, /sys and /tmp, a line for uid 65532 in /etc/passwd and
 /etc/group, and an /etc/hosts if it has none. Devices are left out. Only root keeps the owners.
 
 # COMMANDS
@@ -52,7 +52,8 @@ Every rootfs gets /dev, /proc, /sys and /tmp, a line for the sandbox's user in /
 	*rm* removes names, and then does what *prune* does: remove all that no name needs. The files of
 	a running sandbox stay until a later *prune*.
 
-A failed or killed command leaves no half image.
+A failed or killed command leaves no half image. Every digest must match, but for one thing: a layer may
+lack the zero blocks at its tar's end, which some converters to zstd:chunked drop.
 
 # OPTIONS
 

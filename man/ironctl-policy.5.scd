@@ -4,6 +4,40 @@ ironctl-policy(5)
 
 ironctl-policy - what a sandboxed command may use
 
+# DESCRIPTION
+
+Each of these wins over the one before: a built-in profile, the policy file, a profile of that file, the
+flags. Lists add up, to at most 1000 entries each. *ironctl policy show* prints the outcome.
+
+*--profile* _NAME_
+	*default*, or one of these, or one of the file's:
+
+	*agent*: the image *host*, the current folder as a writable workspace, 4g of memory, 2 CPUs, 1024
+	processes, 2g of /tmp, and the package cache. It does not take /, the home, or a hidden folder of the
+	home as its workspace.
+
+	*marketplace*: the image *host* and a stricter seccomp profile, for third-party MCP servers and
+	plugins. Any setting that would give it a network or something writable on disk is refused.
+
+*--policy* _FILE_
+	By default _ironctl/policy.json_ under the XDG config folder, if it exists. A file inside the
+	workspace is read only when this names it. No sandbox can write it.
+
+# THE FILE
+
+JSON of up to 1 MiB, with comments and trailing commas allowed. Its keys are the flags below in
+snake_case, and the repeatable ones are the lists *env*, *mounts*, *deny_paths*, *allow_hosts* and
+*publish*. Paths are relative to the file, and may start with ~. An unknown key is an error.
+
+*version*
+	1, also when absent.
+
+*profile*
+	The profile to use unless *--profile* names one.
+
+*profiles*
+	Named sets of the same keys. In one, *profile* names the profile that it builds on.
+
 # SETTINGS
 
 A _SIZE_ is a number with an optional suffix k, m, g or t, in powers of 1024.
@@ -13,7 +47,7 @@ A _SIZE_ is a number with an optional suffix k, m, g or t, in powers of 1024.
 
 *--pull* never|missing, *--plain-http*
 	Whether an image that is not in the store is pulled, for tool calls too; and whether without
-	TLS. The default is *never*.
+	TLS. The default is *never*. A pull does not count against the timeout, and may take an hour.
 
 *--timeout* _SECONDS_
 	Up to a week. By default *exec* has none, and MCP calls have 30.
@@ -44,11 +78,43 @@ A _SIZE_ is a number with an optional suffix k, m, g or t, in powers of 1024.
 	The user and group id in the sandbox, 0 to 65533; the default is 65532. No id has capabilities.
 
 *--seccomp* _FILE_
-	A profile of up to 1 MiB in the form of OCI's linux.seccomp; comments are allowed. Start from
+	*default*, *marketplace*, or a profile of up to 1 MiB in the form of OCI's linux.seccomp; comments are allowed. Start from
 	profiles/seccomp/default.json. gVisor has the actions ALLOW, ERRNO, KILL, TRAP and TRACE, and
 	answers every denial with EPERM. A profile is refused if it has another action, an unknown
 	name or a container engine's conditions, or if it denies nothing or denies what the init needs.
 	Under any profile, clone3, openat2 and calls newer than epoll_pwait2 answer ENOSYS.
+
+*--workspace* _DIR_, *--workspace-mode* ro|rw
+	The project, at its real path. Commands start in it, or in the caller's folder if that is inside. The
+	default mode is *ro*. With *rw*, what the host would later run or obey is protected; docs/security.md
+	has the list.
+
+*--mount* _SRC_[:_DST_][:ro|rw]
+	Show another file or folder, read-only by default. May be repeated. A sandbox has at most 500 mounts,
+	and a protected path takes one and a hidden one two.
+
+*--deny-path* _GLOB_
+	What matches looks empty, by every name that leads to it. May be repeated. It is relative to the
+	workspace: _.env_ and _\*.pem_ match at the root, and _\*\*/\*.pem_ at any depth, which walks the tree at
+	every start. A match that appears or is replaced during a command ends that command.
+
+*--package-cache*
+	Keep ~/.cache from one sandbox of this workspace to the next, and send npm, Cargo, Go and Gradle there
+	too. It is not your own cache.
+
+*--network* deny|restricted|allow
+	*deny* is the default. *restricted* reaches the *--allow-host* entries, and *allow* any public address
+	as well. Both work through a proxy on 127.0.0.1:61080 that speaks HTTP, CONNECT and SOCKS5, with the
+	usual variables set. There is no DNS and no UDP. About 100 connections are served at once, and more
+	wait. An http:// proxy in the host's *https_proxy* or *http_proxy* is used, with *no_proxy*.
+
+*--allow-host* _HOST_[:_PORT_]
+	_example.com_, _\*.example.com_ (which leaves out example.com itself), or an address. May be repeated.
+	Loopback, private and link-local addresses are reached only if listed as addresses. Unless it is
+	listed, loopback means the sandbox's own.
+
+*--publish* _HOSTPORT_:_PORT_
+	While a command runs, the host's 127.0.0.1:_HOSTPORT_ leads to _PORT_ in the sandbox. May be repeated.
 
 *--runsc* _PATH_
 	gVisor's runtime.

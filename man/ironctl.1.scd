@@ -19,6 +19,9 @@ ironctl - run untrusted commands in gVisor, with no container engine, daemon or 
 *image*
 	Import, pull, export, list and remove images. See *ironctl-image*(1).
 
+*policy show* [_POLICY_] [*--json*]
+	Print the policy in force, and where each value came from. Of variables it shows only the names.
+
 *spec* [_POLICY_]
 	Print the OCI config.json that *exec* would write. Its process is ironctl's
 	init: the command and its variables are sent later, and never written to disk.
@@ -38,7 +41,7 @@ _POLICY_ stands for the flags in *ironctl-policy*(5). Every command takes *--hel
 # ENVIRONMENT
 
 *IRONCTL_HOME*
-	One folder for everything: _store/_, _state/_ and the configuration.
+	One folder for everything: _store/_, _state/_, _cache/_ and _policy.json_.
 
 *IRONCTL_RUNSC*
 	The runsc binary, unless *--runsc* names one. Otherwise it is found on *PATH*.
@@ -48,6 +51,12 @@ _POLICY_ stands for the flags in *ironctl-policy*(5). Every command takes *--hel
 _$XDG_DATA_HOME/ironctl/store_
 	Images. The default is under _~/.local/share_. Its disk must allow running programs.
 
+_$XDG_CONFIG_HOME/ironctl/policy.json_
+	The policy file. The default is under _~/.config_.
+
+_$XDG_CACHE_HOME/ironctl_
+	The package caches of workspaces. They may be deleted while no sandbox runs.
+
 _~/.local/state/ironctl_
-	Live sandboxes, named ic-sbx-\*. *XDG_STATE_HOME* is not followed, because MCP
+	The quarantine, which only you empty, and live sandboxes, named ic-sbx-\*. *XDG_STATE_HOME* is not followed, because MCP
 	clients start servers without it. Every command first removes what killed ones left here.

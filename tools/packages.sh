@@ -1,11 +1,12 @@
 # shellcheck shell=bash disable=SC2034
 # The Debian packages that ./dev needs, and how it gets them.
 
-build_packages=(g++ binutils meson ninja-build pkgconf scdoc busybox-static libarchive-dev libcap-dev
+build_packages=(g++ binutils meson ninja-build pkgconf scdoc busybox-static uidmap libarchive-dev libboost-dev libcap-dev
   libcli11-dev libcurl4-openssl-dev libfmt-dev libisal-dev libseccomp-dev libssl-dev libzstd-dev nlohmann-json3-dev)
 test_packages=(libgtest-dev libgmock-dev python3-pytest python3-pytest-timeout python3-jsonschema nodejs npm
-  util-linux mount docker-registry git mmdebstrap make openssl perl skopeo time umoci xz-utils zstd)
+  util-linux mount curl python3-venv docker-registry git mmdebstrap make openssl perl skopeo time umoci xz-utils zstd)
 lint_packages=(clang-format clang-tidy shellcheck python3-flake8 python3-mypy)
+bench_packages=(bubblewrap ripgrep socat)
 vm_packages=(mmdebstrap qemu-system-x86 e2fsprogs)
 
 has_apt() { command -v apt-get >/dev/null && command -v dpkg-query >/dev/null; }

@@ -27,7 +27,7 @@ Fd open_for_emptying(int dir, const std::string& name) {
   const Fd handle = open_at(dir, name, O_PATH | O_DIRECTORY | O_NOFOLLOW);
   // By descriptor, so that a symlink swapped in meanwhile cannot redirect the change.
   if ((status_of(handle).st_mode & S_IRWXU) != S_IRWXU) {
-    ::chmod(fmt::format("/proc/self/fd/{}", handle.get()).c_str(), S_IRWXU);
+    ::chmod(path_of(handle).c_str(), S_IRWXU);
   }
   return open_at(handle.get(), ".", O_RDONLY | O_DIRECTORY);
 }
@@ -81,6 +81,21 @@ std::string real_path(const std::string& path) {
   std::array<char, PATH_MAX> resolved{};
   if (::realpath(path.c_str(), resolved.data()) == nullptr) throw os_error(errno, "find", path);
   return resolved.data();
+}
+
+std::string real_path_so_far(const std::string& path) {
+  if (exists(path)) return real_path(path);
+  const size_t slash = path.rfind('/');
+  const std::string parent = slash == 0 ? "/" : real_path_so_far(path.substr(0, slash));
+  return (parent == "/" ? "" : parent) + path.substr(slash);
+}
+
+bool is_folder(const std::string& path) {
+  return S_ISDIR(status_of(open_at(AT_FDCWD, path, O_PATH)).st_mode);
+}
+
+std::string path_of(const Fd& fd) {
+  return fmt::format("/proc/self/fd/{}", fd.get());
 }
 
 std::vector<std::string> list_dir(int dir) {

@@ -29,6 +29,11 @@ bool same_file(const FileStatus& a, const FileStatus& b);
 std::string read_link(int dir, const std::string& path);
 // Absolute, with no symlinks. The path must exist.
 std::string real_path(const std::string& path);
+// The same for as much of the path as exists.
+std::string real_path_so_far(const std::string& path);
+bool is_folder(const std::string& path);
+// By which an open file can be named.
+std::string path_of(const Fd& fd);
 // Sorted, without "." and "..".
 std::vector<std::string> list_dir(int dir);
 

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 #include <set>
+#include <sstream>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -14,7 +15,8 @@ namespace {
 // A first pass that builds nothing, so that hostile text is refused before it costs memory or stack.
 class LimitChecker final : public nlohmann::json_sax<Json> {
  public:
-  explicit LimitChecker(bool unique_keys) : unique_keys_(unique_keys) {}
+  // `line` tells how far the parser has read. Without it, the text is a program's.
+  LimitChecker(std::function<size_t()> line, KeyLines* lines) : line_(std::move(line)), lines_(lines) {}
 
   bool null() override { return count(); }
   bool boolean(bool /*value*/) override { return count(); }
@@ -29,8 +31,13 @@ class LimitChecker final : public nlohmann::json_sax<Json> {
   bool end_array() override { return ascend(); }
 
   bool key(string_t& name) override {
-    if (!keys_.back().insert(name).second && unique_keys_) {
-      throw Error(fmt::format("the key {} appears twice. Remove one", quote(name)));
+    if (!keys_.back().insert(name).second && line_) {
+      throw Error(fmt::format("line {}: the key {} appears twice. Remove one", line_(), quote(name)));
+    }
+    if (lines_ != nullptr) {
+      path_.resize(keys_.size());
+      path_.back() = name;
+      lines_->emplace("/" + join(path_, "/"), line_());
     }
     if (keys_.back().size() > kMaxJsonKeys) {
       throw Error(fmt::format("a JSON object has more than the limit of {} keys", kMaxJsonKeys));
@@ -61,17 +68,16 @@ class LimitChecker final : public nlohmann::json_sax<Json> {
     return true;
   }
 
-  bool unique_keys_;
+  std::function<size_t()> line_;
+  KeyLines* lines_;
+  std::vector<std::string> path_;
   size_t values_ = 0;
   std::vector<std::set<std::string>> keys_;
 };
 
-Json parse(std::string_view text, bool typed) {
+void refuse_nul(std::string_view text) {
   // The parser takes a NUL for the end of input, which would hide whatever follows.
   if (text.find('\0') != std::string_view::npos) throw Error("not valid JSON: it contains a NUL byte");
-  LimitChecker checker(typed);
-  Json::sax_parse(text, &checker, Json::input_format_t::json, true, typed);
-  return Json::parse(text, nullptr, true, typed);
 }
 
 // The library reads comments, but has no option for these.
@@ -98,13 +104,28 @@ void blank_trailing_commas(std::string& text) {
 }  // namespace
 
 Json parse_json(std::string_view text) {
-  return parse(text, false);
+  refuse_nul(text);
+  LimitChecker checker({}, nullptr);
+  Json::sax_parse(text, &checker);
+  return Json::parse(text);
 }
 
-Json parse_typed_json(std::string_view bytes) {
+Json parse_typed_json(std::string_view bytes, KeyLines* lines) {
   std::string text = decode_text_file(bytes);
+  refuse_nul(text);
   blank_trailing_commas(text);
-  return parse(text, true);
+  std::istringstream stream(text);
+  size_t counted = 0;
+  size_t line = 1;
+  const auto current_line = [&] {
+    for (const auto read = static_cast<size_t>(stream.tellg()); counted < std::min(read, text.size());
+         ++counted)
+      line += text[counted] == '\n' ? 1 : 0;
+    return line;
+  };
+  LimitChecker checker(current_line, lines);
+  Json::sax_parse(stream, &checker, Json::input_format_t::json, true, true);
+  return Json::parse(std::string_view(text), nullptr, true, true);
 }
 
 std::string dump_json(const Json& value, int indent) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
@@ -18,7 +19,9 @@ Json parse_json(std::string_view text);
 
 // JSON that a person typed: a BOM, UTF-16, comments and trailing commas are accepted. A repeated key is
 // not, since one of the two would be ignored.
-Json parse_typed_json(std::string_view bytes);
+// `lines` is given the line of each key, by its path: "/profiles/code/memory".
+using KeyLines = std::map<std::string, size_t>;
+Json parse_typed_json(std::string_view bytes, KeyLines* lines = nullptr);
 
 // Never throws: bytes that are not UTF-8 are replaced.
 std::string dump_json(const Json& value, int indent = -1);

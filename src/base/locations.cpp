@@ -60,6 +60,12 @@ std::string absolute_path(std::string_view path, std::string_view base) {
   return "/" + join(kept, "/");
 }
 
+std::string typed_path(std::string_view path, const std::string& base) {
+  if (path == "~" || path.starts_with("~/"))
+    return absolute_path(fmt::format(".{}", path.substr(1)), user_home());
+  return absolute_path(path, path.starts_with('/') ? "/" : base.empty() ? current_dir() : base);
+}
+
 bool is_within(std::string_view path, std::string_view folder) {
   return folder == "/" ||
          (path.starts_with(folder) && (path.size() == folder.size() || path[folder.size()] == '/'));
@@ -67,19 +73,24 @@ bool is_within(std::string_view path, std::string_view folder) {
 
 Locations Locations::from_environment() {
   if (const auto value = environment_variable("IRONCTL_HOME")) {
-    const std::string home = absolute_path(*value, value->starts_with('/') ? "/" : current_dir());
-    return {.store = home + "/store", .state = home + "/state", .config = home};
+    const std::string home = typed_path(*value);
+    return {.store = home + "/store", .state = home + "/state", .cache = home + "/cache", .config = home};
   }
   return {
       .store = xdg_folder("XDG_DATA_HOME", ".local/share") + "/store",
       // Not XDG_STATE_HOME: MCP clients drop it, and a terminal must find their servers' sandboxes.
       .state = absolute_path(".local/state/ironctl", user_home()),
+      .cache = xdg_folder("XDG_CACHE_HOME", ".cache"),
       .config = xdg_folder("XDG_CONFIG_HOME", ".config"),
   };
 }
 
+std::string own_program() {
+  return read_link(AT_FDCWD, "/proc/self/exe");
+}
+
 std::string bundled_file(std::string_view name) {
-  const std::string beside = absolute_path("..", read_link(AT_FDCWD, "/proc/self/exe"));
+  const std::string beside = absolute_path("..", own_program());
   for (const std::string& folder : {beside, absolute_path(IRONCTL_LIBEXEC, beside + "/..")}) {
     if (std::string path = absolute_path(name, folder); exists(path)) return path;
   }

@@ -12,6 +12,8 @@ std::string_view version();
 std::optional<std::string> environment_variable(const char* name);
 std::string user_home();
 std::string current_dir();
+// As a person writes it: from `base`, or the current folder if that is empty, and with "~" for the home.
+std::string typed_path(std::string_view path, const std::string& base = {});
 // With no ".", ".." or repeated slash. Nothing is looked up, so symlinks stay.
 std::string absolute_path(std::string_view path, std::string_view base);
 // Whether `path` is `folder` or lies below it. Both are clean and absolute.
@@ -21,11 +23,13 @@ bool is_within(std::string_view path, std::string_view folder);
 struct Locations {
   std::string store;
   std::string state;
+  std::string cache;
   std::string config;
 
   static Locations from_environment();
 };
 
+std::string own_program();
 // A file that ships with ironctl: beside the program in a build folder, or under libexec.
 std::string bundled_file(std::string_view name);
 

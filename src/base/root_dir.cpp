@@ -21,6 +21,7 @@ constexpr int kStep = O_PATH | O_DIRECTORY | O_NOFOLLOW;
 struct RootDir::Walk {
   Folder folder;
   std::vector<std::string> left;
+  size_t created = 0;
 
   void push(std::string_view path) {
     const std::vector<std::string> names = split(path, '/');
@@ -53,6 +54,7 @@ RootDir::Walk RootDir::walk(std::string_view path, bool follow_last, bool create
     if (status ? !S_ISDIR(status->st_mode) : !create) break;
     if (at.folder.path.size() + name.size() >= PATH_MAX) throw os_error(ENAMETOOLONG, "resolve", quote(path));
     if (!status) {
+      ++at.created;
       check(::mkdirat(at.folder.fd.get(), name.c_str(), 0755), "create", quote(path));
       check(::fchmodat(at.folder.fd.get(), name.c_str(), 0755, 0), "set the mode of", quote(path));
     }
@@ -80,6 +82,7 @@ std::optional<RootDir::Folder> RootDir::find_folder(std::string_view path) const
 
 RootDir::Folder RootDir::make_folder(std::string_view path) const {
   Walk at = walk(path, true, true);
+  at.folder.created = at.created;
   if (at.left.empty()) return std::move(at.folder);
   throw Error(
       fmt::format("{} is needed as a folder, but is a file", quote(at.folder.path + "/" + at.left.back())),

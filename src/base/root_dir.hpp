@@ -21,7 +21,8 @@ class RootDir {
   };
   struct Folder {
     Fd fd;
-    std::string path;  // as above, but empty for the root
+    std::string path;    // as above, but empty for the root
+    size_t created = 0;  // how many folders were made on the way
   };
 
   [[nodiscard]] int fd() const { return root_.get(); }

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/resource.h>
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
@@ -28,6 +29,11 @@ void set_up_process() {
   for (const int signal : {SIGPIPE, SIGXFSZ, SIGTTIN}) std::signal(signal, SIG_IGN);
   // A stopped ironctl would keep no deadline and watch no memory, while its sandboxes ran on.
   for (const int signal : {SIGTSTP, SIGTTOU}) std::signal(signal, SIG_IGN);
+  // Each proxied connection takes several descriptors.
+  rlimit files{};
+  ::getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = std::max(files.rlim_cur, std::min<rlim_t>(files.rlim_max, 65536));
+  ::setrlimit(RLIMIT_NOFILE, &files);
   // If the caller ignores it, children leave no exit status.
   std::signal(SIGCHLD, SIG_DFL);
 }
@@ -160,9 +166,13 @@ uint64_t Arguments::integer(const std::string& name, uint64_t fallback, uint64_t
 }
 
 int run_command_line(std::span<const Subcommand> subcommands, const Words& words) {
+  return run_main([&] { return dispatch(subcommands, words); });
+}
+
+int run_main(const std::function<int()>& body) {
   try {
     set_up_process();
-    return dispatch(subcommands, words);
+    return body();
   } catch (const std::exception& error) {
     remark(error.what());
     return kExitFailure;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <span>
@@ -39,7 +40,10 @@ struct Subcommand {
   bool passes_on = false;
 };
 
-// Runs the subcommand that the words name. Every failure ends here, as a line on stderr and code 125.
+// Sets the process up and runs `body`. Every failure ends here, as a line on stderr and code 125.
+int run_main(const std::function<int()>& body);
+
+// Does that for the subcommand that the words name.
 int run_command_line(std::span<const Subcommand> subcommands, const std::vector<std::string>& words);
 
 }  // namespace ironctl::cli

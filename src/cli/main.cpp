@@ -44,6 +44,7 @@ int main(int argc, char** argv) {
        .summary = "Manage images: import, pull, export, ls, rm, prune",
        .run = run_image,
        .passes_on = true},
+      policy_show_command(),
       spec_command(),
       doctor_command(),
       {"version", "Print the version", {{"--json", "", "Print JSON"}}, run_version},

@@ -1,10 +1,13 @@
 #include "cli/policy_flags.hpp"
 
+#include "policy/resolve.hpp"
 #include "policy/settings.hpp"
 
 namespace ironctl::cli {
 
 std::vector<Option> with_policy_options(std::vector<Option> own) {
+  own.push_back({"--profile", "NAME", "default, agent, marketplace, or one of the policy file's"});
+  own.push_back({"--policy", "FILE", "The policy file (ironctl/policy.json in your config folder)"});
   for (const Setting& setting : all_settings()) {
     own.push_back({std::string(setting.flag), std::string(setting.value_name), std::string(setting.help),
                    setting.kind == Setting::Kind::kList});
@@ -13,13 +16,14 @@ std::vector<Option> with_policy_options(std::vector<Option> own) {
 }
 
 Policy policy_from(const Arguments& arguments) {
-  std::vector<Assignment> assignments;
+  PolicyRequest request{.file = arguments.value("--policy")};
+  if (const auto profile = arguments.value("--profile")) request.profile = {"profile", *profile, "--profile"};
   for (const Setting& setting : all_settings()) {
     const std::string flag(setting.flag);
     for (const std::string& value : arguments.values(flag))
-      assignments.push_back({std::string(setting.key), value, flag});
+      request.flags.push_back({std::string(setting.key), value, flag});
   }
-  return make_policy(assignments);
+  return resolve_policy(request, Locations::from_environment());
 }
 
 }  // namespace ironctl::cli

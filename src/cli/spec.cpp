@@ -10,8 +10,9 @@ namespace {
 
 int run_spec(const Arguments& arguments) {
   const Policy policy = policy_from(arguments);
-  const Image image = open_image(Store(Locations::from_environment().store), policy, policy.image);
-  print(make_spec(policy, plan_root_for(policy, image)));
+  const Locations locations = Locations::from_environment();
+  const Image image = open_image(Store(locations.store), policy, policy.image);
+  print(make_spec(policy, plan_files(policy, locations, image).root));
   return 0;
 }
 

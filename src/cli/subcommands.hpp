@@ -8,6 +8,7 @@ namespace ironctl::cli {
 Subcommand doctor_command();
 Subcommand exec_command();
 Subcommand mcp_serve_command();
+Subcommand policy_show_command();
 Subcommand spec_command();
 
 }  // namespace ironctl::cli

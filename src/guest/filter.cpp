@@ -1,5 +1,6 @@
 #include "guest/filter.hpp"
 
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
@@ -24,6 +25,19 @@ class Program {
     add(BPF_JUMP(BPF_JMP | test | BPF_K, value, 0, 1));
     add(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error));
   }
+  // For an open call, `flags` is the argument that says whether the mode counts.
+  void forbid_setid(uint32_t call, int mode, int flags = -1) {
+    constexpr uint32_t kCreates = O_CREAT | (O_TMPFILE & ~O_DIRECTORY);
+    const uint8_t rest = flags < 0 ? 3 : 5;
+    load_call_number();
+    add(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, rest));
+    if (flags >= 0) {
+      load_argument(flags);
+      add(BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, kCreates, 0, 3));
+    }
+    load_argument(mode);
+    fail_if(BPF_JSET, S_ISUID | S_ISGID, EPERM);
+  }
   void install() {
     add(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW));
     const sock_fprog program{static_cast<uint16_t>(steps_.size()), steps_.data()};
@@ -31,6 +45,11 @@ class Program {
   }
 
  private:
+  // Its low half, on the little-endian machines that gVisor runs on.
+  void load_argument(int index) {
+    add(BPF_STMT(BPF_LD | BPF_W | BPF_ABS,
+                 static_cast<uint32_t>(offsetof(seccomp_data, args) + index * sizeof(uint64_t))));
+  }
   void add(const sock_filter& step) { steps_.push_back(step); }
 
   std::vector<sock_filter> steps_;
@@ -40,13 +59,22 @@ class Program {
 
 // Written out because libseccomp has no rule for a range of calls. The architecture needs no test: the
 // profile's filter kills any other.
-void install_second_filter() {
+void install_second_filter(bool forbid_setid) {
   Program program;
   program.load_call_number();
   // These two take their flags in memory, where no filter can see them.
   program.fail_if(BPF_JEQ, SYS_clone3, ENOSYS);
   program.fail_if(BPF_JEQ, SYS_openat2, ENOSYS);
   program.fail_if(BPF_JGE, kFirstUnknownCall, ENOSYS);
+  if (forbid_setid) {
+    program.forbid_setid(SYS_fchmod, 1);
+    for (const uint32_t call : {SYS_fchmodat, SYS_mkdirat, SYS_mknodat}) program.forbid_setid(call, 2);
+    program.forbid_setid(SYS_openat, 3, 2);
+#ifdef SYS_open
+    for (const uint32_t call : {SYS_chmod, SYS_creat, SYS_mkdir, SYS_mknod}) program.forbid_setid(call, 1);
+    program.forbid_setid(SYS_open, 2, 1);
+#endif
+  }
   program.install();
 }
 

@@ -4,6 +4,7 @@ namespace ironctl::guest {
 
 // Stacks a seccomp filter on the profile's, for what the profile cannot say: runsc answers every denial
 // with EPERM, while libc falls back to an older call only on ENOSYS.
-void install_second_filter();
+// With `forbid_setid` it also refuses setuid and setgid modes, which would reach the host despite nosuid.
+void install_second_filter(bool forbid_setid);
 
 }  // namespace ironctl::guest

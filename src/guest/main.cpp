@@ -1,5 +1,6 @@
 // PID 1 of every sandbox. Its stdin is the control socket.
 
+#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -12,6 +13,7 @@
 #include "base/spawn.hpp"
 #include "guest/commands.hpp"
 #include "guest/filter.hpp"
+#include "guest/network.hpp"
 #include "guest/observe.hpp"
 
 namespace ironctl::guest {
@@ -28,6 +30,13 @@ void warm_up(const std::string& self) {
             0);
 }
 
+void write_unless_empty(std::string_view path, std::string_view content) {
+  if (content.empty()) return;
+  const Fd file(check(::open(std::string(path).c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644),
+                      "create", path));
+  write_all(file.get(), content, path);
+}
+
 class Init {
  public:
   explicit Init(std::string self)
@@ -41,6 +50,7 @@ class Init {
         children_.take();
         commands_.reap();
       });
+      network_.watch(poller);
       link_.watch(poller);
       poller.wait();
     }
@@ -56,6 +66,8 @@ class Init {
         return commands_.start(frame.id, wire::decode<wire::Start>(frame.payload));
       case wire::Type::kSignal:
         return commands_.signal(frame.id, static_cast<int>(wire::decode<wire::Number>(frame.payload).value));
+      case wire::Type::kDial:
+        return network_.dial(frame.id, wire::decode<wire::Dial>(frame.payload));
       default:
         throw Error("the host sent an unknown message");
     }
@@ -65,7 +77,10 @@ class Init {
     const wire::Report report = observe_containment();
     // Without it the filter may be refused, and the host is about to refuse this sandbox with a better
     // reason.
-    if (report.no_new_privileges) install_second_filter();
+    if (report.no_new_privileges) install_second_filter(setup.forbid_setid);
+    if (setup.proxy) network_.open_proxy();
+    write_unless_empty(wire::kGitConfigPath, setup.git_config);
+    write_unless_empty(wire::kGitIgnorePath, setup.git_ignore);
     if (setup.warm_up) warm_up(self_);
     link_.send(wire::Type::kReport, 0, wire::encode(report));
   }
@@ -74,6 +89,7 @@ class Init {
   SignalReader children_{SIGCHLD};
   wire::Link link_;
   Commands commands_{link_};
+  Network network_{link_};
 };
 
 }  // namespace

@@ -47,7 +47,7 @@ ImageRecord read_record(const std::string& path) {
                        digest(json, "rootfs"),
                        Platform::parse(text_member(json, "platform")),
                        json.at("env"),
-                       json.at("working_dir"),
+
                        {}};
     for (const Json& layer : json.at("layers")) {
       record.layers.push_back(
@@ -102,10 +102,13 @@ void save_image(const Store& store, const ImageRecord& record) {
                       {"media_type", layer.media_type},
                       {"diff_id", layer.diff_id.text()}});
   }
-  const Json json{{"version", kRecordFormat},           {"name", record.name},
-                  {"config", record.config.text()},     {"rootfs", record.rootfs.text()},
-                  {"platform", record.platform.text()}, {"env", record.env},
-                  {"working_dir", record.working_dir},  {"layers", layers}};
+  const Json json{{"version", kRecordFormat},
+                  {"name", record.name},
+                  {"config", record.config.text()},
+                  {"rootfs", record.rootfs.text()},
+                  {"platform", record.platform.text()},
+                  {"env", record.env},
+                  {"layers", layers}};
   make_dirs(store.path() + "/images");
   replace_file(record_path(store, record.name), dump_json(json));
 }

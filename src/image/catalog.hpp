@@ -23,7 +23,6 @@ struct ImageRecord {
   Digest rootfs;
   Platform platform;
   std::vector<std::string> env;
-  std::string working_dir;
   std::vector<StoredLayer> layers;
 
   [[nodiscard]] uint64_t size() const;

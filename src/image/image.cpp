@@ -25,8 +25,8 @@ void run_helper(std::vector<std::string> arguments, const Watcher& also) {
                              : std::string(reason));
 }
 
-std::string find_shell(const RootDir& root) {
-  for (const char* path : {"/bin/sh", "/usr/bin/sh", "/busybox/sh"}) {
+std::string find_shell(const RootDir& root, const std::string& name) {
+  for (const std::string& path : {"/bin/" + name, "/usr/bin/" + name, "/busybox/" + name}) {
     const auto entry = root.find(path);
     if (entry && S_ISREG(entry->status.st_mode)) return path;
   }
@@ -40,7 +40,8 @@ Image leased(const Store& store, const std::string& name, const std::string& id,
   const std::string rootfs = real_path(store.rootfs_path(id));
   return {.name = name,
           .rootfs = rootfs,
-          .shell = find_shell(RootDir(rootfs)),
+          .shell = find_shell(RootDir(rootfs), "sh"),
+          .bash = find_shell(RootDir(rootfs), "bash"),
           .lease = std::make_shared<Fd>(std::move(lease))};
 }
 
@@ -59,6 +60,7 @@ Image open_host(const Store& store, const Watcher& also) {
   image.mounts = std::move(host.mounts);
   image.env = {"LANG=C.UTF-8"};
   image.shell = "/bin/sh";
+  if (exists("/bin/bash")) image.bash = "/bin/bash";
   return image;
 }
 
@@ -69,10 +71,7 @@ Image open_stored(const Store& store, const std::string& name, const ImageRecord
   }
   Image image = leased(store, name, record.rootfs.hex(), store.lease(record.rootfs.hex()));
   image.env = record.env;
-  const auto folder = RootDir(image.rootfs).find(record.working_dir);
-  if (folder && folder->path != "/" && S_ISDIR(folder->status.st_mode) &&
-      (folder->status.st_mode & S_IXOTH) != 0)
-    image.working_dir = folder->path;
+
   return image;
 }
 

@@ -22,13 +22,12 @@ struct Image {
   std::string rootfs;
   std::vector<Mount> mounts;
   std::vector<std::string> env;
-  std::string working_dir;  // empty if it names none that it has
-  std::string shell;        // empty if it has none
+  std::string shell;  // empty if it has none
+  std::string bash;   // likewise
   std::shared_ptr<const Fd> lease;
 
   [[nodiscard]] bool same_as(const Image& other) const {
-    return name == other.name && rootfs == other.rootfs && env == other.env &&
-           working_dir == other.working_dir;
+    return name == other.name && rootfs == other.rootfs && env == other.env;
   }
 };
 

@@ -4,6 +4,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/text.hpp"
+#include "policy/settings.hpp"
+
 namespace ironctl::mcp {
 namespace {
 
@@ -21,19 +24,47 @@ Json object_schema(Json properties, const std::vector<std::string>& required) {
   return {{"type", "object"}, {"properties", std::move(properties)}, {"required", required}};
 }
 
+// A long list would crowd out the rest of the model's context.
+std::string some_of(const Policy& policy, std::string_view key) {
+  constexpr size_t kMost = 8;
+  std::vector<std::string> values = find_setting(key)->show(policy);
+  if (values.size() > kMost) {
+    values.resize(kMost);
+    values.emplace_back("and more");
+  }
+  return join(values, ", ");
+}
+
+std::string describe_network(const Policy& policy) {
+  if (policy.network == Network::kDeny) return "No network.";
+  if (policy.network == Network::kAllow)
+    return "Network: public hosts, only through the preset HTTP/SOCKS proxy.";
+  return fmt::format("Network, only through the preset HTTP/SOCKS proxy: {}.",
+                     policy.allow_hosts.empty() ? "no host" : some_of(policy, "allow_hosts"));
+}
+
+std::string describe_files(const Policy& policy) {
+  std::string text =
+      policy.mounts.empty() ? "" : fmt::format(" Mounts (host:sandbox:mode): {}.", some_of(policy, "mounts"));
+  if (policy.workspace.empty()) return text.empty() ? "No host files." : text.substr(1);
+  const bool writable = policy.workspace_mode == WorkspaceMode::kReadWrite;
+  return fmt::format("Commands start in the workspace {}, {}.{}", policy.workspace,
+                     writable ? "whose changes are real and persist; git hooks and config, and editor and "
+                                "agent settings, are protected"
+                              : "which is read-only",
+                     text);
+}
+
 std::string describe_exec(const Policy& policy) {
   return fmt::format(
-      "Run a shell command in a fresh gVisor sandbox and get its exit code, stdout and stderr. Nothing "
-      "carries over "
-      "between calls. Image: {}{}. No network. No host files. The root is read-only; commands start in /tmp, "
-      "which is "
-      "writable ({}). Runs as uid {} with {} of memory, {} CPU and {} processes. Output over {} bytes a "
-      "stream keeps "
-      "its head and tail. Example: {{\"command\": \"echo hello | wc -c\"}}",
+      "Run a shell command in a fresh gVisor sandbox and get its exit code, stdout and stderr. Processes "
+      "and /tmp do not carry over between calls. Image: {}{}. {} {} The root is read-only; /tmp is the home "
+      "and is writable ({}). Runs as uid {} with {} of memory, {} CPU and {} processes. Output over {} bytes "
+      "a stream keeps its head and tail. Example: {{\"command\": \"echo hello | wc -c\"}}",
       policy.image,
       policy.image == "builtin" ? " (BusyBox: sh, awk, sed, grep and the like; no Python or compiler)" : "",
-      format_size(policy.tmp_size), policy.user, format_size(policy.memory), policy.cpus, policy.pids,
-      policy.max_output);
+      describe_network(policy), describe_files(policy), format_size(policy.tmp_size), policy.user,
+      format_size(policy.memory), policy.cpus, policy.pids, policy.max_output);
 }
 
 Json exec_input(const Policy& policy) {
@@ -82,6 +113,8 @@ Timeouts timeouts_of(const Policy& policy) {
 }
 
 Json define_tools(const Policy& policy, Revision revision) {
+  const bool networked = policy.network != Network::kDeny || !policy.published.empty();
+  const bool has_effects = networked || policy.writes_to_host();
   const Json exec{
       {"name", "sandbox_exec"},
       {"title", "Run a command in a sandbox"},
@@ -89,9 +122,9 @@ Json define_tools(const Policy& policy, Revision revision) {
       {"inputSchema", exec_input(policy)},
       {"outputSchema", exec_output()},
       {"annotations",
-       {{"readOnlyHint", !policy.pull_missing},
-        {"destructiveHint", false},
-        {"openWorldHint", policy.pull_missing}}},
+       {{"readOnlyHint", !has_effects && !policy.pull_missing},
+        {"destructiveHint", has_effects},
+        {"openWorldHint", networked || policy.pull_missing}}},
   };
   return Json::array({for_revision(exec, revision)});
 }

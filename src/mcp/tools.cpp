@@ -91,9 +91,12 @@ void Tools::exec(const Exec& request, const CallContext& context) {
                        [] { throw Error("the command did not run: the server is ending"); });
     report_progress(poller);
   });
-  Command command{.script = request.script, .timeout = request.timeout, .input = request.input};
+  Command command{.script = request.script,
+                  .timeout = request.timeout,
+                  .folder = callers_folder(),
+                  .input = request.input};
   validate_command(command, image);
-  std::unique_ptr<Sandbox> sandbox = pool_.take(image);
+  std::unique_ptr<Sandbox> sandbox;
 
   bool stopped = false;
   bool refilled = false;
@@ -112,7 +115,9 @@ void Tools::exec(const Exec& request, const CallContext& context) {
     }
     report_progress(poller);
   };
-  if (!sandbox->await_ready(watcher)) throw Error("the command did not run: the server is ending");
+  if (!make_ready(
+          sandbox, [&] { return pool_.take(image); }, watcher))
+    throw Error("the command did not run: the server is ending");
   const Result result = sandbox->run(std::move(command), watcher);
 
   Json answer{{"content", text_content(result.to_text())}, {"isError", !result.ended_by_itself()}};

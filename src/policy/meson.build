@@ -1,5 +1,5 @@
 seccomp_profiles = []
-foreach name : ['default']
+foreach name : ['default', 'marketplace']
   seccomp_profiles += custom_target(
     input: meson.project_source_root() / 'profiles/seccomp' / name + '.json',
     output: 'seccomp_' + name + '.inc',
@@ -9,7 +9,10 @@ endforeach
 
 policy_lib = static_library(
   'policy',
-  'policy.cpp',
+  'host_rule.cpp',
+  'paths.cpp',
+  'policy_file.cpp',
+  'resolve.cpp',
   'seccomp.cpp',
   'settings.cpp',
   seccomp_profiles,

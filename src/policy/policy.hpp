@@ -7,14 +7,25 @@
 #include <vector>
 
 #include "base/units.hpp"
+#include "policy/host_rule.hpp"
+#include "policy/mount.hpp"
 #include "policy/seccomp.hpp"
 
 namespace ironctl {
 
 constexpr uint32_t kGuestId = 65532;
 
+enum class WorkspaceMode { kReadOnly, kReadWrite };
+enum class Network { kDeny, kRestricted, kAllow };
+
+struct PublishedPort {
+  uint16_t host;
+  uint16_t guest;
+};
+
 // What a command may use. The operator makes it once, and nothing changes it afterwards.
 struct Policy {
+  std::string profile = "default";
   std::string image = "builtin";
   bool pull_missing = false;
   bool plain_http = false;
@@ -25,20 +36,37 @@ struct Policy {
   uint64_t tmp_size = 64 * kMiB;
   bool require_cgroups = false;
   uint64_t max_output = 16 * kKiB;
+  std::string seccomp_source = "default";
   SeccompProfile seccomp;
   std::map<std::string, std::string> env;
   uint32_t user = kGuestId;
   std::string runsc;  // empty to search for it
+
+  // Paths on the host are absolute, and those of the workspace and the mounts have no symlinks.
+  std::string workspace;
+  WorkspaceMode workspace_mode = WorkspaceMode::kReadOnly;
+  std::vector<Mount> mounts;
+  std::vector<std::string> deny_paths;
+  bool package_cache = false;
+
+  Network network = Network::kDeny;
+  std::vector<HostRule> allow_hosts;
+  std::vector<PublishedPort> published;
+
+  // What it was read from, which no sandbox may write.
+  std::vector<std::string> source_files;
+  // By key, where each value that is not a default was set.
+  std::map<std::string, std::vector<std::string>> origins;
+
+  [[nodiscard]] bool writes_to_host() const;
 };
 
 // One value for one setting, as the operator wrote it.
 struct Assignment {
   std::string key;
   std::string value;
-  std::string origin;  // where it was written, for errors
+  std::string origin;
+  std::string folder;  // that relative paths start from; empty for the current one
 };
-
-// The defaults, changed by each assignment in turn.
-Policy make_policy(const std::vector<Assignment>& assignments);
 
 }  // namespace ironctl

@@ -30,6 +30,11 @@ std::string_view bundled_text(std::string_view name) {
 #include "seccomp_default.inc"
         ;
   }
+  if (name == "marketplace") {
+    return
+#include "seccomp_marketplace.inc"
+        ;
+  }
   return {};
 }
 

@@ -7,96 +7,247 @@
 #include <cmath>
 
 #include "base/error.hpp"
+#include "base/locations.hpp"
 #include "base/text.hpp"
 
 namespace ironctl {
 namespace {
 
 using Kind = Setting::Kind;
-using Value = const std::string&;
+using Given = const Assignment&;
+using Texts = std::vector<std::string>;
 
 constexpr uint64_t kTiB = 1024 * kGiB;
+constexpr size_t kMostListed = 1000;
+constexpr std::array<std::string_view, 2> kModes{"ro", "rw"};
+constexpr std::array<std::string_view, 3> kNetworks{"deny", "restricted", "allow"};
+constexpr std::array<std::string_view, 2> kPulls{"never", "missing"};
+constexpr std::array<std::string_view, 2> kTruths{"false", "true"};
 
-const std::string& non_empty(Value value) {
-  if (value.empty()) throw Error("the value is empty");
-  return value;
+const std::string& non_empty(Given given) {
+  if (given.value.empty()) throw Error("the value is empty");
+  return given.value;
+}
+
+std::string path_in(Given given) {
+  return typed_path(non_empty(given), given.folder);
 }
 
 // The position of the value among the choices.
-size_t choose(Value value, const std::vector<std::string>& choices) {
-  const auto found = std::find(choices.begin(), choices.end(), to_lower(trim(value)));
+size_t choose(Given given, std::span<const std::string_view> choices) {
+  const auto found = std::find(choices.begin(), choices.end(), to_lower(trim(given.value)));
   if (found != choices.end()) return found - choices.begin();
-  throw Error(
-      fmt::format("{} is not one of: {}.{}", quote(value), join(choices, ", "), suggestion(value, choices)));
+  const Texts names(choices.begin(), choices.end());
+  throw Error(fmt::format("{} is not one of: {}.{}", quote(given.value), join(names, ", "),
+                          suggestion(given.value, names)));
 }
 
-void set_timeout(Policy& policy, Value value) {
+Texts one(const auto& value) {
+  std::string text = fmt::format("{}", value);
+  return text.empty() ? Texts() : Texts{text};
+}
+
+Texts each(const auto& items, const auto& show) {
+  Texts texts;
+  std::transform(items.begin(), items.end(), std::back_inserter(texts), show);
+  return texts;
+}
+
+template <bool Policy::*Member>
+constexpr Setting switch_setting(std::string_view key, std::string_view flag, std::string_view help) {
+  return {key,
+          flag,
+          Kind::kSwitch,
+          "",
+          help,
+          [](Policy& policy, Given given) { policy.*Member = choose(given, kTruths) == 1; },
+          [](const Policy& policy) { return one(policy.*Member); }};
+}
+
+template <uint64_t Policy::*Member, uint64_t Least, uint64_t Most>
+constexpr Setting size_setting(std::string_view key, std::string_view flag, std::string_view help) {
+  return {key,
+          flag,
+          Kind::kSize,
+          "SIZE",
+          help,
+          [](Policy& policy, Given given) { policy.*Member = parse_size(given.value, Least, Most); },
+          [](const Policy& policy) { return one(format_size(policy.*Member)); }};
+}
+
+void set_timeout(Policy& policy, Given given) {
   constexpr double kWeek = 7 * 24 * 3600;
-  policy.timeout = std::chrono::milliseconds(std::llround(parse_number(value, 0.001, kWeek) * 1000));
+  policy.timeout = std::chrono::milliseconds(std::llround(parse_number(given.value, 0.001, kWeek) * 1000));
 }
 
-void add_variable(Policy& policy, Value value) {
-  const size_t equals = value.find('=');
-  const std::string name = value.substr(0, equals);
+void add_variable(Policy& policy, Given given) {
+  const size_t equals = given.value.find('=');
+  const std::string name = given.value.substr(0, equals);
   if (name.empty() || contains(name, " ") || printable(name) != name) {
     throw Error(fmt::format("{} is not a variable's name. Give NAME or NAME=VALUE", quote(name)));
   }
   if (equals != std::string::npos) {
-    policy.env[name] = value.substr(equals + 1);
+    policy.env[name] = given.value.substr(equals + 1);
   } else if (const char* inherited = std::getenv(name.c_str())) {
     policy.env[name] = inherited;
   }
 }
 
+void add_mount(Policy& policy, Given given) {
+  Texts parts = split(given.value, ':');
+  const bool whole = join(parts, ":") == given.value;
+  const std::string mode = parts.size() > 1 ? to_lower(parts.back()) : "";
+  if (mode == "ro" || mode == "rw") parts.pop_back();
+  if (!whole || parts.empty() || parts.size() > 2 || (parts.size() == 2 && !parts[1].starts_with('/'))) {
+    throw Error(fmt::format("{} is not SRC[:DST][:ro|rw] with an absolute DST", quote(given.value)));
+  }
+  const std::string source = typed_path(parts[0], given.folder);
+  policy.mounts.push_back({source, parts.size() == 2 ? absolute_path(parts[1], "/") : source, mode == "rw"});
+}
+
+void add_deny_path(Policy& policy, Given given) {
+  const std::string& pattern = non_empty(given);
+  if (pattern.starts_with('!'))
+    throw Error(fmt::format("{} would be an exception, and deny paths have none", quote(pattern)));
+  // A relative one waits for the workspace.
+  policy.deny_paths.push_back(pattern.starts_with('~') ? typed_path(pattern, "/") : pattern);
+}
+
+void add_published(Policy& policy, Given given) {
+  const Texts ports = split(given.value, ':');
+  if (ports.empty() || ports.size() > 2 || join(ports, ":") != given.value)
+    throw Error(fmt::format("{} is not HOSTPORT:PORT", quote(given.value)));
+  policy.published.push_back({static_cast<uint16_t>(parse_integer(ports.front(), 1, 65535)),
+                              static_cast<uint16_t>(parse_integer(ports.back(), 1, 65535))});
+}
+
 constexpr std::array kSettings{
     Setting{"image", "--image", Kind::kText, "NAME",
             "Image to run in: builtin, host, or one in the store (builtin)",
-            [](Policy& policy, Value value) { policy.image = non_empty(value); }},
+            [](Policy& policy, Given given) { policy.image = non_empty(given); },
+            [](const Policy& policy) { return one(policy.image); }},
     Setting{"pull", "--pull", Kind::kText, "never|missing",
             "Whether to pull an image that is not in the store (never)",
-            [](Policy& policy, Value value) {
-              policy.pull_missing = choose(value, {"never", "missing"}) == 1;
-            }},
-    Setting{"plain_http", "--plain-http", Kind::kSwitch, "", "Pull without TLS",
-            [](Policy& policy, Value value) { policy.plain_http = value == "true"; }},
+            [](Policy& policy, Given given) { policy.pull_missing = choose(given, kPulls) == 1; },
+            [](const Policy& policy) { return one(kPulls.at(policy.pull_missing ? 1 : 0)); }},
+    switch_setting<&Policy::plain_http>("plain_http", "--plain-http", "Pull without TLS"),
     Setting{"timeout", "--timeout", Kind::kNumber, "SECONDS", "Time limit (none for exec; 30 for MCP calls)",
-            set_timeout},
-    Setting{"memory", "--memory", Kind::kSize, "SIZE", "Memory limit, /tmp and gVisor itself included (512m)",
-            [](Policy& policy, Value value) { policy.memory = parse_size(value, 32 * kMiB, 16 * kTiB); }},
+            set_timeout,
+            [](const Policy& policy) {
+              return policy.timeout ? one(static_cast<double>(policy.timeout->count()) / 1000) : Texts();
+            }},
+    size_setting<&Policy::memory, 32 * kMiB, 16 * kTiB>(
+        "memory", "--memory", "Memory limit, /tmp and gVisor itself included (512m)"),
     Setting{"cpus", "--cpus", Kind::kNumber, "N", "CPU limit, in cores (1)",
-            [](Policy& policy, Value value) { policy.cpus = parse_number(value, 0.01, 1024); }},
+            [](Policy& policy, Given given) { policy.cpus = parse_number(given.value, 0.01, 1024); },
+            [](const Policy& policy) { return one(policy.cpus); }},
     Setting{"pids", "--pids", Kind::kNumber, "N", "Limit on processes and threads (256)",
-            [](Policy& policy, Value value) { policy.pids = parse_integer(value, 2, 65536); }},
-    Setting{"tmp_size", "--tmp-size", Kind::kSize, "SIZE", "Size of /tmp, and of /dev/shm (64m)",
-            [](Policy& policy, Value value) { policy.tmp_size = parse_size(value, 4 * kKiB, 16 * kTiB); }},
-    Setting{"require_cgroups", "--require-cgroups", Kind::kSwitch, "",
-            "Refuse to run unless cgroups enforce the limits",
-            [](Policy& policy, Value value) { policy.require_cgroups = value == "true"; }},
-    Setting{"max_output", "--max-output", Kind::kSize, "BYTES", "Output kept per stream in a result (16k)",
-            [](Policy& policy, Value value) { policy.max_output = parse_size(value, 2, 64 * kMiB); }},
-    Setting{"seccomp", "--seccomp", Kind::kText, "FILE", "Seccomp profile in OCI's JSON form (default)",
-            [](Policy& policy, Value value) { policy.seccomp = load_seccomp_profile(non_empty(value)); }},
+            [](Policy& policy, Given given) { policy.pids = parse_integer(given.value, 2, 65536); },
+            [](const Policy& policy) { return one(policy.pids); }},
+    size_setting<&Policy::tmp_size, 4 * kKiB, 16 * kTiB>("tmp_size", "--tmp-size",
+                                                         "Size of /tmp, and of /dev/shm (64m)"),
+    switch_setting<&Policy::require_cgroups>("require_cgroups", "--require-cgroups",
+                                             "Refuse to run unless cgroups enforce the limits"),
+    size_setting<&Policy::max_output, 2, 64 * kMiB>("max_output", "--max-output",
+                                                    "Output kept per stream in a result (16k)"),
+    Setting{"seccomp", "--seccomp", Kind::kText, "FILE",
+            "Seccomp profile: default, marketplace, or a file in OCI's JSON form",
+            [](Policy& policy, Given given) {
+              policy.seccomp_source = is_bundled_seccomp_profile(given.value) ? given.value : path_in(given);
+            },
+            [](const Policy& policy) { return one(policy.seccomp_source); }},
+    // Only the names are shown, as the values may be secrets.
     Setting{"env", "--env", Kind::kList, "NAME[=VALUE]", "Set a variable, or pass one on from the host",
-            add_variable},
+            add_variable,
+            [](const Policy& policy) {
+              return each(policy.env, [](const auto& variable) { return variable.first; });
+            }},
     Setting{"user", "--user", Kind::kNumber, "UID", "User id in the sandbox; never has capabilities (65532)",
-            [](Policy& policy, Value value) { policy.user = parse_integer(value, 0, 65533); }},
+            [](Policy& policy, Given given) { policy.user = parse_integer(given.value, 0, 65533); },
+            [](const Policy& policy) { return one(policy.user); }},
+    Setting{"workspace", "--workspace", Kind::kText, "DIR", "The project, shown at its own path (none)",
+            [](Policy& policy, Given given) { policy.workspace = path_in(given); },
+            [](const Policy& policy) { return one(policy.workspace); }},
+    Setting{"workspace_mode", "--workspace-mode", Kind::kText, "ro|rw", "Whether commands may change it (ro)",
+            [](Policy& policy, Given given) {
+              policy.workspace_mode = static_cast<WorkspaceMode>(choose(given, kModes));
+            },
+            [](const Policy& policy) { return one(mode_name(policy.workspace_mode)); }},
+    Setting{"mounts", "--mount", Kind::kList, "SRC[:DST][:ro|rw]", "Show another path of the host (ro)",
+            add_mount,
+            [](const Policy& policy) {
+              return each(policy.mounts, [](const Mount& mount) {
+                return fmt::format("{}:{}:{}", mount.source, mount.destination, mount.writable ? "rw" : "ro");
+              });
+            }},
+    Setting{"deny_paths", "--deny-path", Kind::kList, "GLOB", "Hide what matches; relative to the workspace",
+            add_deny_path, [](const Policy& policy) { return policy.deny_paths; }},
+    switch_setting<&Policy::package_cache>("package_cache", "--package-cache",
+                                           "Keep ~/.cache from one sandbox of this workspace to the next"),
+    Setting{
+        "network", "--network", Kind::kText, "deny|restricted|allow",
+        "What may be reached, through a proxy (deny)",
+        [](Policy& policy, Given given) { policy.network = static_cast<Network>(choose(given, kNetworks)); },
+        [](const Policy& policy) { return one(network_name(policy.network)); }},
+    Setting{"allow_hosts", "--allow-host", Kind::kList, "HOST[:PORT]",
+            "A name, *.name or address that may be reached",
+            [](Policy& policy, Given given) { policy.allow_hosts.push_back(HostRule::parse(given.value)); },
+            [](const Policy& policy) {
+              return each(policy.allow_hosts, [](const HostRule& rule) { return rule.text(); });
+            }},
+    Setting{"publish", "--publish", Kind::kList, "HOSTPORT:PORT",
+            "Make a port of the sandbox reachable on the host's loopback", add_published,
+            [](const Policy& policy) {
+              return each(policy.published, [](const PublishedPort& port) {
+                return fmt::format("{}:{}", port.host, port.guest);
+              });
+            }},
     Setting{"runsc", "--runsc", Kind::kText, "PATH", "gVisor's runtime (IRONCTL_RUNSC, then PATH)",
-            [](Policy& policy, Value value) { policy.runsc = non_empty(value); }},
+            [](Policy& policy, Given given) {
+              policy.runsc = contains(given.value, "/") ? path_in(given) : non_empty(given);
+            },
+            [](const Policy& policy) { return one(policy.runsc); }},
 };
 
 }  // namespace
+
+bool Policy::writes_to_host() const {
+  return (!workspace.empty() && workspace_mode != WorkspaceMode::kReadOnly) || package_cache ||
+         std::any_of(mounts.begin(), mounts.end(), [](const Mount& mount) { return mount.writable; });
+}
 
 std::span<const Setting> all_settings() {
   return kSettings;
 }
 
-const Setting& find_setting(std::string_view key) {
-  std::vector<std::string> keys;
-  for (const Setting& setting : kSettings) {
-    if (setting.key == key) return setting;
-    keys.emplace_back(setting.key);
+const Setting* find_setting(std::string_view key) {
+  const auto* found = std::find_if(kSettings.begin(), kSettings.end(),
+                                   [&](const Setting& setting) { return setting.key == key; });
+  return found == kSettings.end() ? nullptr : found;
+}
+
+void assign(Policy& policy, const Assignment& assignment) {
+  const Setting& setting = *find_setting(assignment.key);
+  std::vector<std::string>& origins = policy.origins[assignment.key];
+  try {
+    if (contains(assignment.value, {"\0", 1})) throw Error("the value contains a NUL byte");
+    if (origins.size() >= kMostListed)
+      throw Error(fmt::format("there are more than the limit of {} entries", kMostListed));
+    setting.apply(policy, assignment);
+  } catch (const Error& error) {
+    throw error.within(assignment.origin.starts_with("--") ? assignment.origin
+                                                           : assignment.origin + ": " + assignment.key);
   }
-  throw Error(fmt::format("unknown key {}.{}", quote(key), suggestion(key, keys)));
+  if (setting.kind != Kind::kList) origins.clear();
+  origins.push_back(assignment.origin);
+}
+
+std::string_view mode_name(WorkspaceMode mode) {
+  return kModes.at(static_cast<size_t>(mode));
+}
+
+std::string_view network_name(Network network) {
+  return kNetworks.at(static_cast<size_t>(network));
 }
 
 }  // namespace ironctl

@@ -6,7 +6,7 @@
 
 namespace ironctl {
 
-// One row of the table from which the policy's flags are made.
+// One row of the table from which the flags, the file's keys and `policy show` are made.
 struct Setting {
   enum class Kind { kText, kNumber, kSize, kSwitch, kList };
 
@@ -15,10 +15,19 @@ struct Setting {
   Kind kind;
   std::string_view value_name;
   std::string_view help;
-  void (*apply)(Policy& policy, const std::string& value);
+  // Looks at no file.
+  void (*apply)(Policy& policy, const Assignment& assignment);
+  // As it could be written. Empty if there is no value.
+  std::vector<std::string> (*show)(const Policy& policy);
 };
 
 std::span<const Setting> all_settings();
-const Setting& find_setting(std::string_view key);
+// Null for an unknown key.
+const Setting* find_setting(std::string_view key);
+// An error names the assignment's origin.
+void assign(Policy& policy, const Assignment& assignment);
+
+std::string_view mode_name(WorkspaceMode mode);
+std::string_view network_name(Network network);
 
 }  // namespace ironctl

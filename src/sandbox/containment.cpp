@@ -2,10 +2,29 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "policy/settings.hpp"
 
 namespace ironctl {
+
+namespace {
+
+// What the host grants beyond the sandbox's own files and loopback.
+std::string describe_openings(const Policy& policy) {
+  std::string text;
+  if (!policy.workspace.empty()) text += fmt::format(", workspace={}", mode_name(policy.workspace_mode));
+  const auto writable = std::count_if(policy.mounts.begin(), policy.mounts.end(),
+                                      [](const Mount& mount) { return mount.writable; });
+  if (!policy.mounts.empty())
+    text += fmt::format(", mounts={} ({} writable)", policy.mounts.size(), writable);
+  if (!policy.published.empty()) text += fmt::format(", published_ports={}", policy.published.size());
+  return text;
+}
+
+}  // namespace
 
 std::string judge_containment(const Policy& policy, const wire::Report& report, std::string_view limits) {
   if (report.protocol != wire::kProtocol)
@@ -31,9 +50,10 @@ std::string judge_containment(const Policy& policy, const wire::Report& report, 
                     join(failures, "; ")));
   }
   return fmt::format(
-      "runtime=runsc (gVisor), network=none, uid={}, caps=none, no_new_privs=on, seccomp={}, "
-      "rootfs=read-only, {}, pids={}",
-      report.uids[0], policy.seccomp.name, limits, report.process_limit);
+      "runtime=runsc (gVisor), network={}, uid={}, caps=none, no_new_privs=on, seccomp={}, "
+      "rootfs=read-only, {}, pids={}{}",
+      policy.network == Network::kDeny ? "none" : fmt::format("{} (proxy)", network_name(policy.network)),
+      report.uids[0], policy.seccomp.name, limits, report.process_limit, describe_openings(policy));
 }
 
 }  // namespace ironctl

@@ -1,14 +1,22 @@
 #include "sandbox/factory.hpp"
 
 #include "base/files.hpp"
+#include "base/process.hpp"
 
 namespace ironctl {
 
-RootLayout plan_root_for(const Policy& /*policy*/, const Image& image) {
-  std::vector<Mount> mounts = image.mounts;
-  mounts.push_back(
-      {.source = real_path(bundled_file("ironctl-guest")), .destination = std::string(kInitPath)});
-  return plan_root(image, mounts);
+FilePlan plan_files(const Policy& policy, const Locations& locations, const Image& image) {
+  const std::string guest = real_path(bundled_file("ironctl-guest"));
+  std::vector<std::string> programs;
+  if (policy.writes_to_host()) {
+    programs = {own_program(), guest, bundled_file("ironctl-image")};
+    if (const auto runsc = find_program(Runsc::name_for(policy.runsc))) programs.push_back(*runsc);
+  }
+  auto view = std::make_unique<HostView>(HostView::Inputs{policy, locations, image.mounts, programs});
+  std::vector<Mount> mounts = view->mounts();
+  mounts.push_back({.source = guest, .destination = std::string(kInitPath), .immutable = true});
+  RootLayout root = plan_root(image, mounts);
+  return {std::move(view), std::move(root)};
 }
 
 const CgroupParent& SandboxFactory::cgroups() {
@@ -24,7 +32,8 @@ Image SandboxFactory::open_image(const std::string& name, const Watcher& also) {
 }
 
 std::unique_ptr<Sandbox> SandboxFactory::boot(Image image, bool ahead) {
-  RootLayout root = plan_root_for(policy_, image);
+  IdMap ids = IdMap::for_policy(policy_);
+  FilePlan files = plan_files(policy_, locations_, image);
   return std::make_unique<Sandbox>(Sandbox::Blueprint{
       .policy = policy_,
       .locations = locations_,
@@ -32,9 +41,10 @@ std::unique_ptr<Sandbox> SandboxFactory::boot(Image image, bool ahead) {
       .parent_thread = parent_thread_,
       .runsc = Runsc::find(policy_.runsc, locations_.state),
       .image = std::move(image),
-      .root = std::move(root),
-      .ids = IdMap::for_caller(),
-      .setup = {.warm_up = ahead},
+      .view = std::move(files.view),
+      .root = std::move(files.root),
+      .ids = std::move(ids),
+      .ahead = ahead,
   });
 }
 

@@ -30,6 +30,11 @@ class SandboxFactory {
   WorkThread parent_thread_;
 };
 
-RootLayout plan_root_for(const Policy& policy, const Image& image);
+struct FilePlan {
+  std::unique_ptr<HostView> view;
+  RootLayout root;
+};
+
+FilePlan plan_files(const Policy& policy, const Locations& locations, const Image& image);
 
 }  // namespace ironctl

@@ -17,6 +17,6 @@ sandbox_lib = static_library(
   'runsc.cpp',
   'sandbox.cpp',
   'spec.cpp',
-  dependencies: [image, wire],
+  dependencies: [image, egress, workspace],
 )
-sandbox = declare_dependency(link_with: sandbox_lib, dependencies: [image, wire])
+sandbox = declare_dependency(link_with: sandbox_lib, dependencies: [image, egress, workspace])

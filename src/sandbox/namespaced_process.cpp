@@ -47,6 +47,19 @@ struct Child {
     if (events[0].revents != 0) ::_exit(1);
   }
 
+  void seal(const std::string& path, bool writable) const {
+    // The root is a mount already, and one laid over it would not be seen.
+    if (path.size() > 1)
+      require(::mount(path.c_str(), path.c_str(), nullptr, MS_BIND | MS_REC, nullptr),
+              "bind a mount's source");
+    mount_attr change{};
+    (writable ? change.attr_clr : change.attr_set) = MOUNT_ATTR_RDONLY;
+    const long result = ::syscall(SYS_mount_setattr, AT_FDCWD, path.c_str(), writable ? 0 : AT_RECURSIVE,
+                                  &change, sizeof change);
+    // What the host itself has read-only stays so.
+    if (!writable) require(result, "make a mount read-only (this needs Linux 5.12)");
+  }
+
   [[noreturn]] void run() const {
     // Out of reach of the terminal's signals, which the owner passes on itself.
     require(::setsid(), "start a session");
@@ -57,6 +70,7 @@ struct Child {
     // A change of ids clears the death signal.
     follow_parent(0);
     require(::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr), "detach the mount namespace");
+    for (const auto& [path, writable] : launch.seals) seal(path, writable);
     require(::mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr),
             "mount /proc in a user namespace");
     if (launch.argv.empty()) ::_exit(0);
@@ -65,7 +79,7 @@ struct Child {
     require(::chdir(launch.folder.c_str()), "enter the bundle");
     for (int fd = 0; fd < 3; ++fd) require(::dup2(launch.stdio[fd], fd), "connect the control socket");
     require(::syscall(SYS_close_range, 3, ~0U, CLOSE_RANGE_CLOEXEC),
-            "close inherited files (this needs Linux 5.11)");
+            "close inherited files (this needs Linux 5.12)");
     sigset_t none;
     sigemptyset(&none);
     ::sigprocmask(SIG_SETMASK, &none, nullptr);
@@ -83,7 +97,7 @@ NamespacedProcess::NamespacedProcess(const Launch& launch) {
   const std::vector<char*> environment = c_strings(variables);
   const std::vector<char*> argv = c_strings(launch.argv);
   const Fd parent(static_cast<int>(
-      check(::syscall(SYS_pidfd_open, ::getpid(), 0), "open a pidfd (this needs Linux 5.11)")));
+      check(::syscall(SYS_pidfd_open, ::getpid(), 0), "open a pidfd (this needs Linux 5.12)")));
   const Event go;
   Pipe failures = make_pipe();
 

@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include <array>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,8 @@ class NamespacedProcess {
     std::vector<std::string> argv;  // empty to try the namespaces and run nothing
     std::string folder = "/";
     std::array<int, 3> stdio{0, 1, 2};
+    // Paths to bind onto themselves, in order, and whether each is to be writable.
+    std::map<std::string, bool> seals;
     IdMap ids;
     CgroupEntrance cgroup;
     cpu_set_t cores;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/json.hpp"
+#include "egress/proxy_connection.hpp"
 #include "sandbox/capture.hpp"
 
 namespace ironctl {
@@ -24,6 +25,7 @@ struct Result {
   std::chrono::milliseconds duration{};
   std::string image;
   std::string containment;
+  Traffic traffic;
   // What ironctl has to say about the run, apart from the command's own output.
   std::vector<std::string> notes;
 

@@ -20,13 +20,10 @@ constexpr std::string_view kSkeleton = "rootfs";
 // Each costs runsc a descriptor and most of a millisecond.
 constexpr size_t kMaxMounts = 500;
 
-bool is_folder(const std::string& path) {
-  return S_ISDIR(status_of(open_at(AT_FDCWD, path, O_PATH)).st_mode);
-}
-
 // Whether `tree` has a place at `path` that a mount of this source can cover.
 bool has_mount_point(const std::string& tree, const std::string& path, const Mount& mount) {
   if (!is_folder(tree)) return path.empty() && !is_folder(mount.source);
+  if (path.empty()) return is_folder(mount.source);
   const auto entry = RootDir(tree).find(path, false);
   return entry && entry->path == absolute_path(path, "/") && !S_ISLNK(entry->status.st_mode) &&
          S_ISDIR(entry->status.st_mode) == is_folder(mount.source);
@@ -142,6 +139,34 @@ RootLayout plan_root(const Image& image, std::vector<Mount> mounts) {
         layout.mounts.size(), kMaxMounts));
   }
   return layout;
+}
+
+std::map<std::string, bool> plan_seals(const std::vector<Mount>& mounts, const std::string& bundle) {
+  // Whether a writable mount shows this same source, with no read-only one over it.
+  const auto writable_elsewhere = [&](const std::string& source) {
+    return std::any_of(mounts.begin(), mounts.end(), [&](const Mount& outer) {
+      if (!outer.writable || !is_within(source, outer.source)) return false;
+      const std::string place = absolute_path("./" + source.substr(outer.source.size()), outer.destination);
+      return std::none_of(mounts.begin(), mounts.end(), [&](const Mount& over) {
+        return !over.writable && is_within(place, over.destination) &&
+               is_within(over.destination, outer.destination);
+      });
+    });
+  };
+  std::map<std::string, bool> seals;
+  std::vector<std::string> writable{bundle};
+  for (const Mount& mount : mounts) {
+    if (mount.writable) {
+      writable.push_back(mount.source);
+    } else if (!writable_elsewhere(mount.source)) {
+      seals[mount.source] = false;
+    }
+  }
+  for (const std::string& path : writable) {
+    const auto seals_it = [&](const auto& seal) { return !seal.second && is_within(path, seal.first); };
+    if (std::any_of(seals.begin(), seals.end(), seals_it)) seals[path] = true;
+  }
+  return seals;
 }
 
 void build_skeleton(const RootLayout& layout, const std::string& bundle) {

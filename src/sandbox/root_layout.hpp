@@ -29,6 +29,11 @@ struct RootLayout {
 // Reads the image and the mounts' sources, and changes nothing.
 RootLayout plan_root(const Image& image, std::vector<Mount> mounts);
 
+// runsc leaves a read-only mount writable on the host's side, and gVisor truncates a file there before it
+// refuses the open. So the sources are made read-only in runsc's own mount namespace. This gives, parents
+// first, each path to bind onto itself, and whether it stays writable.
+std::map<std::string, bool> plan_seals(const std::vector<Mount>& mounts, const std::string& bundle);
+
 void build_skeleton(const RootLayout& layout, const std::string& bundle);
 
 }  // namespace ironctl

@@ -35,9 +35,12 @@ std::vector<std::string> ask_for_flags(const std::string& path) {
 
 }  // namespace
 
+std::string Runsc::name_for(const std::string& requested) {
+  return requested.empty() ? environment_variable("IRONCTL_RUNSC").value_or("runsc") : requested;
+}
+
 Runsc Runsc::find(const std::string& requested, const std::string& state) {
-  const std::string name =
-      requested.empty() ? environment_variable("IRONCTL_RUNSC").value_or("runsc") : requested;
+  const std::string name = name_for(requested);
   const auto path = find_program(name);
   if (!path) {
     throw Error(fmt::format("runsc was not found: {} is {}. {}", quote(name),
@@ -82,6 +85,7 @@ std::vector<std::string> Runsc::run_command(const Run& run) const {
       "--host-uds=none",
       "--host-fifo=none",
   };
+  if (run.mounts_immutable) argv.emplace_back("--file-access-mounts=exclusive");
   if (run.rootless) argv.emplace_back("--rootless");
   if (accepts("overlay2")) argv.emplace_back("--overlay2=none");
   if (accepts("gofer-network-namespace")) argv.emplace_back("--gofer-network-namespace=new");

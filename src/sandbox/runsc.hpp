@@ -13,6 +13,8 @@ class Runsc {
   // and the answer kept under `state`.
   static Runsc find(const std::string& requested, const std::string& state);
 
+  static std::string name_for(const std::string& requested);
+
   Runsc(std::string path, std::set<std::string> flags) : path_(std::move(path)), flags_(std::move(flags)) {}
 
   [[nodiscard]] const std::string& path() const { return path_; }
@@ -25,6 +27,8 @@ class Runsc {
     std::string bundle;
     std::string name;
     bool rootless = false;
+    // Lets gVisor cache the mounts, which is much faster and would miss the host's edits.
+    bool mounts_immutable = false;
   };
   [[nodiscard]] std::vector<std::string> run_command(const Run& run) const;
 

@@ -3,6 +3,9 @@
 #include <fmt/core.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <unistd.h>
+
+#include <climits>
 
 #include "base/error.hpp"
 #include "base/files.hpp"
@@ -11,6 +14,7 @@
 #include "sandbox/containment.hpp"
 #include "sandbox/diagnosis.hpp"
 #include "sandbox/spec.hpp"
+#include "workspace/git.hpp"
 
 namespace ironctl {
 namespace {
@@ -27,11 +31,23 @@ std::vector<std::string> environment_of(const Policy& policy, const Image& image
     if (const size_t equals = entry.find('='); equals != std::string::npos)
       variables[entry.substr(0, equals)] = entry.substr(equals + 1);
   }
-  for (const auto& [name, value] : policy.env) variables[name] = value;
+  const auto set = [&](const std::map<std::string, std::string>& more) {
+    for (const auto& [name, value] : more) variables[name] = value;
+  };
+  // As git's system config, it yields to the repository's own.
+  if (!policy.workspace.empty()) variables["GIT_CONFIG_SYSTEM"] = wire::kGitConfigPath;
+  if (policy.package_cache) set(package_cache_variables());
+  if (policy.network != Network::kDeny) set(proxy_variables());
+  set(policy.env);
   std::vector<std::string> entries;
   entries.reserve(variables.size());
   for (const auto& [name, value] : variables) entries.push_back(fmt::format("{}={}", name, value));
   return entries;
+}
+
+std::string starting_folder(const Policy& policy, const std::string& callers) {
+  if (!policy.workspace.empty()) return is_within(callers, policy.workspace) ? callers : policy.workspace;
+  return "/tmp";
 }
 
 std::string read_waiting(const Fd& socket) {
@@ -41,6 +57,11 @@ std::string read_waiting(const Fd& socket) {
 }
 
 }  // namespace
+
+std::string callers_folder() {
+  std::array<char, PATH_MAX> path{};
+  return ::getcwd(path.data(), path.size()) == nullptr ? "" : path.data();
+}
 
 void validate_script(std::string_view script) {
   if (trim(script).empty()) throw Error("the command is empty. Give one to run, such as `echo hi`");
@@ -64,6 +85,18 @@ void validate_command(const Command& command, const Image& image) {
   }
 }
 
+bool make_ready(std::unique_ptr<Sandbox>& sandbox, const std::function<std::unique_ptr<Sandbox>()>& boot,
+                const Watcher& also) {
+  for (int attempts = 4;; --attempts) {
+    try {
+      sandbox = boot();
+      return sandbox->await_ready(also);
+    } catch (const Error& error) {
+      if (error.code() != ESTALE || attempts == 1) throw;
+    }
+  }
+}
+
 Sandbox::Sandbox(Blueprint blueprint)
     : blueprint_(std::move(blueprint)),
       run_dir_(blueprint_.locations.state),
@@ -71,13 +104,44 @@ Sandbox::Sandbox(Blueprint blueprint)
   // Sockets, because a guest process could reopen a pipe through /proc/1/fd.
   auto [ours, theirs] = make_socket_pair();
   link_.emplace(std::move(ours), [this](const wire::Frame& frame) { handle(frame); });
-  link_->send(wire::Type::kSetup, 0, wire::encode(blueprint_.setup));
-  link_->flush();
+  // The kernel tells of a lifted mask before the guest can read past it, so nothing that it read gets out
+  // here.
+  link_->set_gate([this] {
+    if (!check_view()) throw Error(ending_ ? ending_->reason : "the host's files changed");
+  });
+  gateway_.emplace(blueprint_.policy, *link_);
   try {
     launch(theirs);
   } catch (const Error& error) {
     fail_boot(error.what());
   }
+  // After the launch, so that asking git costs no time.
+  send_setup();
+}
+
+void Sandbox::send_setup() {
+  const Policy& policy = blueprint_.policy;
+  wire::Setup setup{.warm_up = blueprint_.ahead,
+                    .proxy = policy.network != Network::kDeny,
+                    .forbid_setid = policy.writes_to_host()};
+  if (!policy.workspace.empty()) {
+    const GitIdentity git =
+        policy.writes_to_host() ? GitIdentity::for_workspace(policy.workspace) : GitIdentity();
+    setup.git_config = git.as_config(wire::kGitIgnorePath);
+    setup.git_ignore = git.ignored + "\n" + blueprint_.view->hidden_in_workspace();
+  }
+  link_->send(wire::Type::kSetup, 0, wire::encode(setup));
+  link_->flush();
+}
+
+bool Sandbox::check_view() {
+  // Before any command, a change makes the sandbox unusable, and await_ready() finds that out.
+  if (!running_) return true;
+  const auto breach = blueprint_.view->breach();
+  if (!breach) return true;
+  if (!ending_) ending_ = {Outcome::kKilled, *breach + ", so the sandbox was ended. Run the command again"};
+  process_->kill();
+  return false;
 }
 
 void Sandbox::launch(const Fd& control) {
@@ -91,11 +155,17 @@ void Sandbox::launch(const Fd& control) {
 
   auto [ours, theirs] = make_socket_pair();
   runsc_output_ = std::move(ours);
+  const std::vector<Mount>& mounts = blueprint_.root.mounts;
   const NamespacedProcess::Launch launch{
       .argv = blueprint_.runsc.run_command(
-          {.bundle = bundle, .name = name(), .rootless = blueprint_.ids.rootless()}),
+          {.bundle = bundle,
+           .name = name(),
+           .rootless = blueprint_.ids.rootless(),
+           .mounts_immutable = std::all_of(mounts.begin(), mounts.end(),
+                                           [](const Mount& mount) { return mount.immutable; })}),
       .folder = bundle,
       .stdio = {control.get(), theirs.get(), theirs.get()},
+      .seals = plan_seals(mounts, bundle),
       .ids = blueprint_.ids,
       .cgroup = limits_.cgroup().create(blueprint_.policy),
       .cores = limits_.boot_cores(),
@@ -131,6 +201,9 @@ bool Sandbox::await_ready(const Watcher& also) {
     poller.wait();
   }
   if (ending_) return false;
+  if (blueprint_.view->stale())
+    throw Error("hidden or protected files keep changing while the sandbox starts. Run the command again",
+                ESTALE);
   if (!link_->fault().empty()) fail_boot("what runsc started is not ironctl's guest: " + link_->fault());
   if (!report_) {
     // The socket closes a moment before the exit code is there.
@@ -146,6 +219,8 @@ bool Sandbox::await_ready(const Watcher& also) {
 void Sandbox::handle(const wire::Frame& frame) {
   if (frame.type == wire::Type::kReport && !report_) {
     report_ = wire::decode<wire::Report>(frame.payload);
+  } else if (frame.type == wire::Type::kProxy && running_) {
+    gateway_->accept(frame.id);
   } else if (frame.type == wire::Type::kSignalled) {
     answer_due_.reset();
   } else if (frame.type == wire::Type::kExit && running_) {
@@ -164,7 +239,7 @@ void Sandbox::start(Command command) {
       .program = script ? image().shell : command.argv[0],
       .argv = script ? std::vector<std::string>{"sh", "-c", "--", command.script} : command.argv,
       .environment = environment_of(policy, image()),
-      .folder = image().working_dir.empty() ? "/tmp" : image().working_dir,
+      .folder = starting_folder(policy, command.folder),
       .merge_output = command.out && !command.err,
   };
   link_->send(wire::Type::kStart, kCommand, wire::encode(request));
@@ -195,6 +270,9 @@ void Sandbox::watch(Poller& poller) {
   }
   // Once the command has ended, a slow reader of its output may take its time.
   if (!ending_ && !(running_->wait_status && running_->streaming) && link_->connected()) {
+    gateway_->watch(poller);
+    poller.on_readable(blueprint_.view->fd(), [this] { check_view(); });
+    blueprint_.view->police(false);
     poller.at(next_memory_check_, [this] { check_memory(); });
     if (const auto timeout = running_->timeout) {
       poller.at(running_->started + *timeout, [this, timeout] {
@@ -215,6 +293,8 @@ Result Sandbox::run(Command command, const Watcher& also) {
   if (containment_.empty() || running_)
     throw Error("a sandbox runs one command, after its containment is checked");
   validate_command(command, image());
+
+  gateway_->publish();
   start(std::move(command));
   // After a kill, what the guest had sent is still read, up to the socket's end.
   while ((link_->connected() && !running_->wait_status) || link_->active(wire::stdout_of(kCommand)) ||
@@ -225,7 +305,15 @@ Result Sandbox::run(Command command, const Watcher& also) {
     poller.wait();
     if (!link_->connected()) process_->kill();
   }
-  return conclude();
+  Result result = conclude();
+  blueprint_.view->police(true);
+  for (std::string& note : blueprint_.view->take_notes()) result.notes.push_back(std::move(note));
+  result.traffic = gateway_->take_traffic();
+  for (const auto& [host, flags] : result.traffic.refused)
+    result.notes.push_back(fmt::format("the connection to {} was refused. To allow it: {}", host, flags));
+  // At once, since the next call may want the published ports.
+  gateway_.reset();
+  return result;
 }
 
 void Sandbox::hurry() {

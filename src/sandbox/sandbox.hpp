@@ -7,6 +7,7 @@
 
 #include "base/locations.hpp"
 #include "base/work_thread.hpp"
+#include "egress/gateway.hpp"
 #include "image/image.hpp"
 #include "sandbox/limits/limits.hpp"
 #include "sandbox/namespaced_process.hpp"
@@ -15,6 +16,7 @@
 #include "sandbox/run_dir.hpp"
 #include "sandbox/runsc.hpp"
 #include "wire/link.hpp"
+#include "workspace/host_view.hpp"
 
 namespace ironctl {
 
@@ -26,12 +28,17 @@ struct Command {
   std::string script;
   std::vector<std::string> argv;
   std::optional<std::chrono::milliseconds> timeout;
+  // The caller's, which it starts in if that is inside the workspace.
+  std::string folder;
   // The bytes of stdin, or a pipe that yields them.
   std::variant<std::string, Fd> input;
   // Pipes to stream to. With no `out`, the result holds the output; with no `err`, both go to `out`.
   Fd out;
   Fd err;
 };
+
+// The current folder, or nothing if that has been removed.
+std::string callers_folder();
 
 // Each throws for a command that cannot be run, before a sandbox is spent on it.
 void validate_script(std::string_view script);
@@ -49,9 +56,10 @@ class Sandbox {
     WorkThread& parent_thread;
     Runsc runsc;
     Image image;
+    std::unique_ptr<HostView> view;
     RootLayout root;
     IdMap ids;
-    wire::Setup setup;
+    bool ahead = false;
   };
 
   explicit Sandbox(Blueprint blueprint);
@@ -62,8 +70,10 @@ class Sandbox {
   // Waits for the boot and judges the containment; throws with a diagnosis if either fails.
   // False if `also` called kill() meanwhile.
   bool await_ready(const Watcher& also = {});
-  // Whether it still runs, as far as can be seen without waiting.
-  [[nodiscard]] bool alive() const { return !ending_ && !is_readable(process_->fd()); }
+  // For one that has been waiting: whether it still runs, and is what a new one would be.
+  [[nodiscard]] bool usable() {
+    return !ending_ && !is_readable(process_->fd()) && !blueprint_.view->stale();
+  }
 
   // Runs the sandbox's one command. None of its processes is left when the result is given.
   Result run(Command command, const Watcher& also = {});
@@ -89,6 +99,8 @@ class Sandbox {
   };
 
   void launch(const Fd& control);
+  void send_setup();
+  bool check_view();
   [[noreturn]] void fail_boot(const std::string& symptom);
   void handle(const wire::Frame& frame);
   void start(Command command);
@@ -102,6 +114,7 @@ class Sandbox {
   RunDir run_dir_;
   Limits limits_;
   std::optional<wire::Link> link_;
+  std::optional<Gateway> gateway_;
   Fd runsc_output_;
   // After the above, so that it is dead before they go.
   std::optional<NamespacedProcess> process_;
@@ -114,5 +127,9 @@ class Sandbox {
   std::optional<Clock::time_point> answer_due_;
   std::optional<Clock::time_point> give_up_output_at_;
 };
+
+// Boots into `sandbox` and awaits it, again if the host's files changed under it meanwhile.
+bool make_ready(std::unique_ptr<Sandbox>& sandbox, const std::function<std::unique_ptr<Sandbox>()>& boot,
+                const Watcher& also = {});
 
 }  // namespace ironctl

@@ -67,8 +67,29 @@ void Link::import_stream(uint32_t id, Consumer consumer) {
   if (connected()) imports_[id].consumer = std::move(consumer);
 }
 
+void Link::attach_socket(uint32_t id, const Fd& socket, std::string_view greeting) {
+  import_stream(id, duplicate(socket.get()));
+  export_stream(id, duplicate(socket.get()));
+  if (greeting.empty() || !connected()) return;
+  send(Type::kData, id, greeting);
+  exports_[id].credit -= greeting.size();
+}
+
+void Link::refuse_connection(uint32_t id) {
+  send(Type::kEnd, id);
+  send(Type::kRefuse, id);
+}
+
 void Link::drop(uint32_t id) {
+  end_export(id);
+  refuse_import(id);
+}
+
+void Link::end_export(uint32_t id) {
   if (exports_.erase(id) > 0) send(Type::kEnd, id);
+}
+
+void Link::refuse_import(uint32_t id) {
   if (imports_.erase(id) > 0) send(Type::kRefuse, id);
 }
 
@@ -107,6 +128,7 @@ void Link::receive() {
   if (count <= 0) return disconnect();
   incoming_.commit(count);
   try {
+    if (gate_) gate_();
     for (Header header{}; incoming_.size() >= sizeof header;) {
       std::memcpy(&header, incoming_.view().data(), sizeof header);
       if (header.size > kMaxPayload) throw Error("a frame on the control socket is too large");
@@ -166,7 +188,7 @@ void Link::pump_export(uint32_t id) {
     const std::span<char> room = outgoing_.reserve(sizeof(Header) + size);
     const ssize_t count = ::read(stream.source.get(), &room[sizeof(Header)], size);
     if (would_block(count) && !stream.left) return;
-    if (count <= 0) return drop(id);
+    if (count <= 0) return end_export(id);
     size = count;
     const Header header{Type::kData, id, static_cast<uint32_t>(size)};
     std::memcpy(room.data(), &header, sizeof header);
@@ -176,7 +198,7 @@ void Link::pump_export(uint32_t id) {
     stream.bytes.consume(size);
   }
   stream.credit -= size;
-  if (stream.left && (*stream.left -= size) == 0) drop(id);
+  if (stream.left && (*stream.left -= size) == 0) end_export(id);
 }
 
 void Link::pump_import(uint32_t id) {
@@ -186,11 +208,13 @@ void Link::pump_import(uint32_t id) {
   if (!stream.pending.empty()) {
     const ssize_t count = ::write(stream.sink.get(), stream.pending.view().data(), stream.pending.size());
     if (would_block(count)) return;
-    if (count < 0) return drop(id);
+    if (count < 0) return refuse_import(id);
     stream.pending.consume(count);
     stream.owed += count;
   }
   if (stream.ended && stream.pending.empty()) {
+    // Closing would not tell a socket's peer while the other direction holds it open.
+    if (stream.sink) ::shutdown(stream.sink.get(), SHUT_WR);
     imports_.erase(found);
   } else if (stream.owed >= kWindow / 4) {
     send(Type::kCredit, id, encode(Number{static_cast<uint32_t>(stream.owed)}));

@@ -39,6 +39,15 @@ class Link {
   void import_stream(uint32_t id, Fd sink);
   void import_stream(uint32_t id, Consumer consumer);
 
+  // Both ways, with each direction ending by itself. `greeting` is sent ahead of what the socket yields.
+  void attach_socket(uint32_t id, const Fd& socket, std::string_view greeting = {});
+  // For one that the peer has attached and this end will not.
+  void refuse_connection(uint32_t id);
+  [[nodiscard]] size_t stream_count() const { return exports_.size() + imports_.size(); }
+
+  // Runs after each read and before anything that was read is delivered. By throwing it cuts the peer off.
+  void set_gate(std::function<void()> gate) { gate_ = std::move(gate); }
+
   [[nodiscard]] bool active(uint32_t id) const { return exports_.contains(id) || imports_.contains(id); }
   // Gives up a stream in either direction, with whatever it has not delivered.
   void drop(uint32_t id);
@@ -69,11 +78,14 @@ class Link {
   void receive();
   void dispatch(Type type, uint32_t id, std::string_view payload);
   void disconnect();
+  void end_export(uint32_t id);
+  void refuse_import(uint32_t id);
   void pump_export(uint32_t id);
   void pump_import(uint32_t id);
 
   Fd socket_;
   Handler handler_;
+  std::function<void()> gate_;
   ByteQueue incoming_;
   ByteQueue outgoing_;
   std::map<uint32_t, Export> exports_;

@@ -21,10 +21,12 @@ enum class Type : uint32_t {
   kSetup,
   kStart,
   kSignal,
+  kDial,  // the id is a new connection's
   // To the host.
   kReport,
   kSignalled,
-  kExit,  // carries a wait status; some of the command's output may still follow
+  kProxy,  // a program has connected to the proxy; the id is the new connection's
+  kExit,   // carries a wait status; some of the command's output may still follow
 };
 
 struct Frame {
@@ -43,12 +45,47 @@ constexpr uint32_t stderr_of(uint32_t command) {
   return command * 4 + 2;
 }
 
+// A connection is a stream each way under one id. The top bits say which end chose it.
+constexpr uint32_t guests_connection(uint32_t count) {
+  return 0x80000000 | (count & 0x3fffffff);
+}
+constexpr uint32_t hosts_connection(uint32_t count) {
+  return 0xc0000000 | count;
+}
+constexpr bool is_guests_connection(uint32_t id) {
+  return id >> 30 == 2;
+}
+
+constexpr uint16_t kProxyPort = 61080;
+constexpr size_t kMaxConnections = 256;
+// Past this, new connections wait.
+constexpr size_t kMaxStreams = 2 * (kMaxConnections - 32);
+
+constexpr std::string_view kGitConfigPath = "/dev/shm/.ironctl-gitconfig";
+constexpr std::string_view kGitIgnorePath = "/dev/shm/.ironctl-gitignore";
+
 // The host's first word.
 struct Setup {
   // Booted ahead of need, so there is time to get ready for the command.
   bool warm_up = false;
 
-  void visit(auto& field) { field(warm_up); }
+  bool proxy = false;
+  // For a sandbox that can write to the host.
+  bool forbid_setid = false;
+  // For the two paths above, unless empty.
+  std::string git_config;
+  std::string git_ignore;
+
+  void visit(auto& field) { field(warm_up, proxy, forbid_setid, git_config, git_ignore); }
+};
+
+// Asks for a connection to a port of the guest's loopback.
+struct Dial {
+  uint16_t port = 0;
+  // If it succeeds, the stream starts with one byte that says so.
+  bool confirm = false;
+
+  void visit(auto& field) { field(port, confirm); }
 };
 
 // What the guest's init saw of its own containment.

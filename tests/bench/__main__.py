@@ -3,10 +3,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import calls, images
+from bench import calls, images, policy
 from bench.rig import Rig
 
-SUITES = {"calls": calls.run, "images": images.run}
+SUITES = {"calls": calls.run, "images": images.run, "policy": policy.run}
 
 
 def main() -> None:

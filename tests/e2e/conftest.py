@@ -11,7 +11,7 @@ import pytest
 from driver import BUILD, ORDINARY_UID, Ironctl
 from harness import web
 
-PROGRAMS = ["ironctl", "ironctl-image", "ironctl-guest", "builtin.tar", "builtin.sha256", "tests/probe"]
+PROGRAMS = ["ironctl", "ironctl-sh", "ironctl-image", "ironctl-guest", "builtin.tar", "builtin.sha256", "tests/probe"]
 
 
 def remove_tree(folder):
@@ -84,6 +84,17 @@ def ctl(make_ironctl):
 @pytest.fixture(params=["root", "user"])
 def anyone(request, make_ironctl):
     return make_ironctl(request.param)
+
+
+@pytest.fixture(params=["root", "user"])
+def dev(request, make_ironctl):
+    """Somebody in a project's folder, who has subordinate ids and a name in git."""
+    return make_ironctl(request.param).with_project()
+
+
+@pytest.fixture
+def one_dev(make_ironctl):
+    return make_ironctl("user").with_project()
 
 
 @pytest.fixture(params=["root-current", "user-current", "root-2022", "user-2022"])

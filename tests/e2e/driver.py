@@ -1,5 +1,6 @@
 """Runs the real ironctl as one user, with a home of its own."""
 
+import getpass
 import json
 import os
 import subprocess
@@ -38,6 +39,30 @@ class Ironctl:
         if uid != os.geteuid():
             self.prefix = ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
         self.started = []
+        self.cwd = folder
+
+    def with_project(self):
+        self.cwd = self.project = self.mkdir("home/project")
+        self.user_home.chmod(0o700)
+        self.write("home/.gitconfig", "[user]\nname = A Tester\nemail = tester@example.com\n")
+        if self.prefix:
+            # In a mount namespace of its own, so that this machine's tables stay as they are.
+            tables = {"passwd": f"root:x:0:0::/:/bin/sh\ntester:x:{self.uid}:{self.uid}::/:/bin/sh\n",
+                      "subuid": "tester:900000:65536\n", "subgid": "tester:900000:65536\n"}
+            mounts = "".join(f"mount --bind {self.write(name, text)} /etc/{name}; " for name, text in tables.items())
+            self.prefix = ["unshare", "-m", "sh", "-ec", mounts + 'exec "$@"', "sh", *self.prefix]
+        elif self.uid != 0 and f"{getpass.getuser()}:" not in Path("/etc/subuid").read_text():
+            pytest.skip("this user has no ids in /etc/subuid")
+        return self
+
+    def put(self, name, content="", mode=0o644):
+        return self.write(self.project / name, content, mode)
+
+    def shell(self, script, **options):
+        """On the host."""
+        done = self.host(["sh", "-ec", script], **options)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
 
     def own(self, path):
         if self.uid != os.geteuid():
@@ -62,7 +87,7 @@ class Ironctl:
     def spawn(self, argv, env=None, **options):
         """Starts any program as this user."""
         environment = {name: value for name, value in (self.env | (env or {})).items() if value is not None}
-        options = PIPES | {"cwd": self.folder} | options
+        options = PIPES | {"cwd": self.cwd} | options
         self.started.append(subprocess.Popen(self.prefix + [str(word) for word in argv], env=environment, **options))
         return self.started[-1]
 
@@ -162,3 +187,7 @@ os.execv({self.runsc!r}, [{self.runsc!r}, *flags])
                 if pipe:
                     pipe.close()
         self.run("version")
+
+
+AGENT = ("--profile", "agent")
+RW = ("--workspace", ".", "--workspace-mode", "rw")

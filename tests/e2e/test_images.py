@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from harness import debian
-from harness.images import busybox, file, folder, layout, tar
+from harness.images import busybox, file, layout, tar
 from harness.processes import eventually
 
 WORK = r"""
@@ -42,9 +42,9 @@ def test_the_host_image_shows_no_homes_and_no_secrets(anyone):
 
 
 def test_env_is_honoured_but_not_user_or_entrypoint(core):
-    config = {"Env": ["A=1=2", "B=image", "PATH=/bin"], "User": "root", "Entrypoint": ["false"], "WorkingDir": "/app"}
-    core.add_image("app", layout([busybox(folder("app"))], config=config))
-    assert core.sh("echo $A $B $PATH $PWD; id -u", "--image", "app", "--env", "B=flag") == "1=2 flag /bin /app\n65532\n"
+    config = {"Env": ["A=1=2", "B=image", "PATH=/bin"], "User": "root", "Entrypoint": ["false"], "WorkingDir": "/no"}
+    core.add_image("app", layout([busybox()], config=config))
+    assert core.sh("echo $A $B $PATH $PWD; id -u", "--image", "app", "--env", "B=flag") == "1=2 flag /bin /tmp\n65532\n"
 
 
 def test_an_image_with_no_shell(ctl):

@@ -149,6 +149,7 @@ BAD = {
     "wrong architecture": (lambda: layout(LAYERS, architecture="s390x").archive(), "it is for linux/s390x"),
     "flat, wrong architecture": (lambda: tar([file("bin/sh", b"\x7fELF".ljust(18, b"\0") + b"\xf3\0" + bytes(99), 0o755)]),
                                  "it is for riscv64"),
+    "odd platform": (lambda: layout(LAYERS, variant="a/b").archive(), "is not a platform"),
     "text": (lambda: b"not an image\n" * 99, "no image"),
     "empty": (lambda: b"", "no image"),
     "documents": (lambda: tar([file("README", b"hi")]), "no image"),
@@ -170,7 +171,8 @@ def test_bad_input_names_the_file_and_changes_nothing(ctl, case):
 @pytest.mark.parametrize("flag, value, layer", [
     ("--max-size", "1m", tar([file("zeros", bytes(2 << 20))])),
     ("--max-entries", "10", tar([file(f"f{n}") for n in range(11)])),
-], ids=["bytes", "entries"])
+    ("--max-entries", "10", tar([file("d/" * 11 + "f")])),
+], ids=["bytes", "entries", "implied folders"])
 def test_expansion_is_bounded(ctl, flag, value, layer):
     archive = ctl.write("bomb.tar", layout([layer]).archive())
     assert f"Raise it with {flag}" in ctl.refusal("image", "import", archive, flag, value)
@@ -181,6 +183,9 @@ def test_expansion_is_bounded(ctl, flag, value, layer):
 def test_bad_names(ctl):
     for name, message in (("host", "ironctl's own"), ("../x", "a path"), ("App", "lower-case")):
         assert message in ctl.refusal("image", "import", "-", "--tag", name, input=FLAT)
+    made = Layout()
+    pinned = made.tag("app@" + digest(b""), made.image(LAYERS)).archive()
+    assert "cannot claim the pinned name" in ctl.refusal("image", "import", "-", input=pinned)
     assert "--tag" in ctl.refusal("image", "import", "-", input=FLAT)
 
 
@@ -231,6 +236,8 @@ def test_export_refuses_a_damaged_blob(ctl):
     blob.write_bytes(flip(blob.read_bytes()))
     assert "wrong digest" in ctl.refusal("image", "export", "app", "out.tar")
     assert list(ctl.folder.glob("out.tar*")) == []
+    ctl.add_image("app", layout(LAYERS))
+    ctl.ok("image", "export", "app", "out.tar")
 
 
 def test_rm_and_prune_spare_what_is_shared_or_running(anyone):

@@ -1,6 +1,7 @@
 """Small servers on loopback."""
 
 import socket
+import ssl
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -25,10 +26,13 @@ class Exchange(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serve(handle: Callable[[Exchange], None]) -> Iterator[str]:
+def serve(handle: Callable[[Exchange], None], tls: ssl.SSLContext | None = None) -> Iterator[str]:
     """Yields "127.0.0.1:PORT"."""
     handler = type("Handler", (Exchange,), {"do_" + method: handle for method in ("GET", "POST", "CONNECT")})
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        server.socket.listen(128)
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield f"127.0.0.1:{server.server_port}"

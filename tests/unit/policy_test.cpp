@@ -1,5 +1,4 @@
-#include "policy/policy.hpp"
-
+#include "policy/resolve.hpp"
 #include "support.hpp"
 
 namespace ironctl {
@@ -9,6 +8,10 @@ std::string refusal_of_rule(const std::string& rule) {
   return failure_of([&] {
     validate_seccomp_profile(R"({"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [)" + rule + "]}");
   });
+}
+
+Policy make_policy(const std::vector<Assignment>& flags) {
+  return resolve_policy({.flags = flags}, {.config = "/nonexistent"});
 }
 
 TEST(Seccomp, BundledProfilesPassLibseccomp) {

@@ -195,7 +195,7 @@ std::vector<Candidate> find_candidates(const Bundle& bundle, const TransferOptio
 // "My App.tar.gz" gives "my-app".
 std::string name_after_file(const std::string& path) {
   if (path == "-") throw Error("the image has no name of its own. Give it one with --tag NAME");
-  const std::string full = absolute_path(path, path.starts_with('/') ? "/" : current_dir());
+  const std::string full = typed_path(path);
   std::string name = to_lower(full.substr(full.rfind('/') + 1));
   for (const std::string_view suffix : {".gz", ".zst", ".xz", ".bz2", ".tgz", ".tar", ".oci"}) {
     if (name.ends_with(suffix)) name.resize(name.size() - suffix.size());
@@ -219,6 +219,9 @@ void name_candidates(std::vector<Candidate>& candidates, const std::string& path
       if (partial) name.insert(0, name_after_file(path));
       try {
         const Reference reference = Reference::parse(name);
+        // Nothing vouches for it, and it would take the place of the image that somebody has pinned.
+        if (!reference.digest.empty())
+          throw Error(fmt::format("an archive cannot claim the pinned name {}", quote(name)));
         if (!partial) name = reference.familiar();
       } catch (const Error& error) {
         throw Error(fmt::format("{}. Give it another with --tag NAME", error.what()));

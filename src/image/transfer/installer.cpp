@@ -64,8 +64,14 @@ std::string Installer::staged_path(const Digest& digest) const {
 
 // Linked, so that a prune meanwhile cannot take it away.
 bool Installer::stage_from_store(const Digest& digest) const {
-  return exists(staged_path(digest)) ||
-         ::link((store_.blobs_path() + "/" + digest.hex()).c_str(), staged_path(digest).c_str()) == 0;
+  const std::string path = staged_path(digest);
+  if (exists(path)) return true;
+  if (::link((store_.blobs_path() + "/" + digest.hex()).c_str(), path.c_str()) < 0) return false;
+  const Blob blob = Blob::of_file(path);
+  FileSource bytes(blob.file.get(), 0, blob.size);
+  if (HashingSource(bytes).finish() == digest) return true;
+  check(::unlink(path.c_str()), "remove", path);
+  return false;
 }
 
 bool Installer::is_verified_pair(const Digest& digest, const Digest& diff_id) const {
@@ -132,9 +138,7 @@ void Installer::add(const ImagePlan& plan) {
     throw Error(fmt::format("the manifest has {} layers, but the config has {} diff_ids", plan.layers.size(),
                             config.diff_ids.size()));
   }
-  ImageRecord record{
-      "", digest_of(config.bytes), chain_id(config.diff_ids), config.platform, config.env, config.working_dir,
-      {}};
+  ImageRecord record{"", digest_of(config.bytes), chain_id(config.diff_ids), config.platform, config.env, {}};
   const auto [root, first_of_its_kind] =
       roots_.emplace(record.rootfs.hex(), store_.lease(record.rootfs.hex()));
   std::optional<RootfsBuilder> builder;

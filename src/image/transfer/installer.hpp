@@ -50,7 +50,7 @@ class Installer {
 
   // A new file with no name, on the store's disk.
   [[nodiscard]] Fd scratch_file() const;
-  // Whether the blob is at staged_path(), where it is linked if the store has it.
+  // Whether the blob is at staged_path(), where it is linked if the store has it undamaged.
   [[nodiscard]] bool stage_from_store(const Digest& digest) const;
   [[nodiscard]] std::string staged_path(const Digest& digest) const;
 

@@ -161,6 +161,8 @@ ImageConfig ImageConfig::parse(std::string bytes, const Platform& wanted) {
   ImageConfig config{.bytes = std::move(bytes), .platform = platform_of(json)};
   if (config.platform.os.empty()) config.platform.os = wanted.os;
   if (config.platform.architecture.empty()) config.platform.architecture = wanted.architecture;
+  // In the form in which its record will be read back.
+  config.platform = Platform::parse(config.platform.text());
   if (!config.platform.same_family(wanted)) fail_for_platform(config.platform.text(), wanted);
   for (const Json& id : list_of(json["rootfs"], "diff_ids"))
     config.diff_ids.push_back(Digest::parse(plain_text(id)));
@@ -169,7 +171,7 @@ ImageConfig ImageConfig::parse(std::string bytes, const Platform& wanted) {
   const Json& run = member(json, "config");
   for (const Json& variable : list_of(run, "Env")) config.env.push_back(plain_text(variable));
   if (join(config.env, " ").size() > kMiB) throw Error("the image's Env is larger than the limit of 1 MiB");
-  if (!member(run, "WorkingDir").is_null()) config.working_dir = plain_text(run["WorkingDir"]);
+
   return config;
 }
 

@@ -40,7 +40,6 @@ struct ImageConfig {
   Platform platform;
   std::vector<Digest> diff_ids;
   std::vector<std::string> env;
-  std::string working_dir;
 
   // An image for another platform is an Error with the code ENOEXEC.
   static ImageConfig parse(std::string bytes, const Platform& wanted);

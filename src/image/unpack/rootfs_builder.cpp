@@ -94,6 +94,7 @@ void RootfsBuilder::apply(const TarEntry& entry, const Content& content) {
   if (last_parent_path_ != parent_path) {
     last_parent_ = root_.make_folder(parent_path);
     last_parent_path_ = parent_path;
+    limits_.check_entries(entries_ += last_parent_.created);
   }
   if ((name_bytes_ += last_parent_.path.size() + name.size()) > kMaxNameBytes) {
     throw Error(
@@ -205,7 +206,10 @@ void RootfsBuilder::remove(const RootDir::Folder& parent, const std::string& nam
 }
 
 void RootfsBuilder::mark_written(std::string path) {
-  while (!path.empty() && written_.insert(path).second) path.resize(path.rfind('/'));
+  while (!path.empty() && written_.insert(path).second) {
+    name_bytes_ += path.size();
+    path.resize(path.rfind('/'));
+  }
 }
 
 void RootfsBuilder::finish() {

@@ -45,9 +45,7 @@ Fd take_guest_memory(pid_t process) {
   const Fd handle(static_cast<int>(::syscall(SYS_pidfd_open, process, 0)));
   for (int number = 3; handle && number < kHighestFd; ++number) {
     Fd copy(static_cast<int>(::syscall(SYS_pidfd_getfd, handle.get(), number, 0)));
-    if (copy &&
-        contains(read_link(AT_FDCWD, fmt::format("/proc/self/fd/{}", copy.get())), "memfd:runsc-memory"))
-      return copy;
+    if (copy && contains(read_link(AT_FDCWD, path_of(copy)), "memfd:runsc-memory")) return copy;
   }
   return {};
 }

@@ -1,0 +1,30 @@
+ironctl-sh(1)
+
+# NAME
+
+ironctl-sh - a stand-in for $SHELL that runs each command in a sandbox
+
+# SYNOPSIS
+
+*ironctl-sh* [*-l*] *-c* _STRING_ [_ARG_...]++
+*ironctl-sh* _SCRIPT_ [_ARG_...]
+
+# DESCRIPTION
+
+Gives its arguments to bash, or to sh if the image has no bash, in a fresh sandbox. The current folder,
+stdin, signals and the exit code are kept as by *ironctl-exec*(1). _SCRIPT_ must be where the sandbox can see
+it. Nothing ever runs on the host.
+
+A model often chooses the current folder, so that does not become the workspace. Unless the workspace is
+pinned, and the current folder is inside it, the command is refused with code 125.
+
+# ENVIRONMENT
+
+*IRONCTL_WORKSPACE*
+	The workspace, as an absolute path. The policy file's *workspace* serves too.
+
+*IRONCTL_PROFILE*
+	The profile. By default it is the policy file's, or else *agent*.
+
+*IRONCTL_POLICY*
+	A policy file, as an absolute path. See *ironctl-policy*(5).

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/fd.hpp"
+
+// TCP on this machine's, or this sandbox's, own address.
+namespace ironctl {
+
+// Non-blocking, on 127.0.0.1.
+Fd listen_on_loopback(uint16_t port);
+// Empty if nobody is waiting after all.
+Fd accept_connection(const Fd& listener);
+// Tries 127.0.0.1 and then ::1. Empty if nothing listens, or it does not answer promptly.
+Fd connect_to_loopback(uint16_t port);
+
+}  // namespace ironctl

@@ -1,0 +1,91 @@
+#include "workspace/deny_matcher.hpp"
+
+#include <fmt/core.h>
+#include <fnmatch.h>
+
+#include <climits>
+
+#include "base/error.hpp"
+#include "base/files.hpp"
+#include "base/text.hpp"
+
+namespace ironctl {
+namespace {
+
+constexpr std::string_view kAnyDepth = "**";
+
+// The one name that a part matches, or nothing if it has wildcards.
+std::optional<std::string> literal_name(const std::string& part) {
+  std::string name;
+  for (size_t i = 0; i < part.size(); ++i) {
+    if (contains("*?[", part.substr(i, 1))) return std::nullopt;
+    name += part[part[i] == '\\' && i + 1 < part.size() ? ++i : i];
+  }
+  return name;
+}
+
+}  // namespace
+
+DenyMatcher::DenyMatcher(const std::vector<std::string>& patterns, FolderWatch& watch, Callbacks callbacks)
+    : watch_(watch), callbacks_(std::move(callbacks)) {
+  for (const std::string& pattern : patterns) {
+    std::vector<std::string>& parts = patterns_.emplace_back(split(pattern, '/'));
+    // All that is in a folder is hidden by hiding the folder.
+    while (!parts.empty() && parts.back() == kAnyDepth) parts.pop_back();
+    parts.erase(std::unique(parts.begin(), parts.end(),
+                            [](const auto& a, const auto& b) { return a == b && a == kAnyDepth; }),
+                parts.end());
+  }
+}
+
+void DenyMatcher::scan() {
+  for (size_t pattern = 0; pattern < patterns_.size(); ++pattern) enter("", {pattern, 0});
+}
+
+// `folder` has no symlinks, and is empty for the root.
+void DenyMatcher::enter(const std::string& folder, Step step) {
+  const std::string path = folder.empty() ? "/" : folder;
+  const std::vector<std::string>& parts = patterns_[step.pattern];
+  if (step.part == parts.size()) return callbacks_.on_match(path);
+  const auto name = literal_name(parts[step.part]);
+  const bool matters = callbacks_.matters(path);
+  // Watched before it is read, so that nothing slips in between.
+  if (matters) {
+    watch_.add(path, fmt::format("deny {} {}", step.pattern, step.part),
+               [this, folder, step](const FolderWatch::Change& change) {
+                 if (change.renewed) consider(folder, change.name, step);
+               });
+  }
+  if (name) return consider(folder, *name, step);
+  if (!matters && parts[step.part] == kAnyDepth) return;
+  const Fd dir(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  // What cannot be searched is hidden whole, as a command might open it up again.
+  if (!dir && matters && errno != ENOENT && errno != ENOTDIR) return callbacks_.on_match(path);
+  if (!dir) return;
+  for (const std::string& entry : list_dir(dir.get())) consider(folder, entry, step);
+}
+
+void DenyMatcher::consider(const std::string& folder, const std::string& name, Step step) {
+  const std::string& part = patterns_[step.pattern][step.part];
+  const Step next{step.pattern, step.part + 1};
+  if (part == kAnyDepth) {
+    consider(folder, name, next);
+  } else if (part != name && ::fnmatch(part.c_str(), name.c_str(), 0) != 0) {
+    return;
+  }
+  const std::string path = fmt::format("{}/{}", folder, name);
+  FileStatus status{};
+  if (::lstat(path.c_str(), &status) < 0) {
+    if (errno != ENOENT && errno != ENOTDIR && callbacks_.matters(folder)) callbacks_.on_match(folder);
+  } else if (part == kAnyDepth) {
+    if (S_ISDIR(status.st_mode)) enter(path, step);
+  } else if (!S_ISLNK(status.st_mode)) {
+    if (S_ISDIR(status.st_mode) || next.part == patterns_[step.pattern].size()) enter(path, next);
+  } else if (exists(path)) {
+    callbacks_.on_link(path);
+    const std::string target = real_path(path);
+    enter(target == "/" ? "" : target, next);
+  }
+}
+
+}  // namespace ironctl

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "workspace/folder_watch.hpp"
+
+namespace ironctl {
+
+// Finds what a set of absolute globs matches, now and as folders change. A `**` stands for any number of
+// folders, and is the only thing that makes it walk a tree.
+class DenyMatcher {
+ public:
+  struct Callbacks {
+    // Whether a folder holds, or lies in, something that a sandbox sees. No other is searched by a wildcard.
+    std::function<bool(const std::string& real_path)> matters;
+    std::function<void(const std::string& real_path)> on_match;
+    // For each symlink that a pattern led through.
+    std::function<void(const std::string& link)> on_link;
+  };
+
+  DenyMatcher(const std::vector<std::string>& patterns, FolderWatch& watch, Callbacks callbacks);
+
+  void scan();
+
+ private:
+  struct Step {
+    size_t pattern;
+    size_t part;
+  };
+
+  void enter(const std::string& folder, Step step);
+  void consider(const std::string& folder, const std::string& name, Step step);
+
+  std::vector<std::vector<std::string>> patterns_;
+  FolderWatch& watch_;
+  Callbacks callbacks_;
+};
+
+}  // namespace ironctl

@@ -1,0 +1,139 @@
+#include "workspace/git.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/files.hpp"
+#include "base/locations.hpp"
+#include "base/process.hpp"
+#include "base/text.hpp"
+#include "base/units.hpp"
+
+namespace ironctl {
+namespace {
+
+constexpr std::string_view kHarmlessKeys =
+    " core.repositoryformatversion core.filemode core.bare core.logallrefupdates core.symlinks "
+    "core.ignorecase core.autocrlf "
+    "core.eol core.precomposeunicode extensions.objectformat extensions.refstorage user.name user.email "
+    "init.defaultbranch "
+    "remote.url remote.fetch branch.remote branch.merge pull.rebase pull.ff push.default gc.auto ";
+
+// Empty for anything but a small plain file.
+std::string read_small(const std::string& path) {
+  const Fd file(::open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+  if (!file || !S_ISREG(status_of(file).st_mode) ||
+      static_cast<uint64_t>(status_of(file).st_size) > 32 * kKiB)
+    return {};
+  return std::string(trim(read_to_end(file.get(), path)));
+}
+
+// Empty if it leads nowhere.
+std::string follow(std::string_view path, const std::string& base) {
+  const std::string joined = path.starts_with('/') ? std::string(path) : fmt::format("{}/{}", base, path);
+  return path.empty() || !exists(joined) ? "" : real_path(joined);
+}
+
+std::string quoted_for_git(std::string_view value) {
+  std::string text = "\"";
+  for (const char letter : printable(value))
+    text.append(letter == '"' || letter == '\\' ? "\\" : "").push_back(letter);
+  return text + "\"";
+}
+
+// The section's name, or nothing unless the line is a plain header and no more.
+std::string section_of(std::string_view line) {
+  const std::string_view inside = line.substr(1, line.size() - 2);
+  if (!line.ends_with(']') || inside.find_first_of("[]") != std::string_view::npos) return {};
+  std::string name = to_lower(inside.substr(0, inside.find(' ')));
+  return contains(kHarmlessKeys, fmt::format(" {}.", name)) ? name : "";
+}
+
+}  // namespace
+
+std::optional<LinkedRepository> find_linked_repository(const std::string& workspace,
+                                                       const std::vector<std::string>& writable) {
+  constexpr std::string_view kPrefix = "gitdir: ";
+  const std::string pointer = read_small(workspace + "/.git");
+  const std::string git_dir =
+      pointer.starts_with(kPrefix) ? follow(pointer.substr(kPrefix.size()), workspace) : "";
+  if (git_dir.empty() || !exists(git_dir + "/HEAD")) return std::nullopt;
+  const auto holds_it = [&](const std::string& folder) { return is_within(git_dir, folder); };
+  // It is in sight already, and needs only protecting.
+  if (holds_it(workspace) || std::any_of(writable.begin(), writable.end(), holds_it))
+    return LinkedRepository{git_dir, git_dir};
+
+  if (follow(read_small(git_dir + "/gitdir"), git_dir) == workspace + "/.git") {
+    const std::string common = follow(read_small(git_dir + "/commondir"), git_dir);
+    if (absolute_path("..", git_dir) == common + "/worktrees") return LinkedRepository{git_dir, common};
+  }
+  // A submodule's repository points back in its config.
+  for (const std::string& line : split(read_small(git_dir + "/config"), '\n')) {
+    constexpr std::string_view kKey = "worktree = ";
+    if (trim(line).starts_with(kKey) && follow(trim(line).substr(kKey.size()), git_dir) == workspace)
+      return LinkedRepository{git_dir, git_dir};
+  }
+  return std::nullopt;
+}
+
+std::string harmless_git_config(std::string_view config) {
+  std::string kept;
+  std::string section;
+  for (size_t at = 0; at < config.size();) {
+    const std::string_view whole =
+        config.substr(at, std::min(config.find('\n', at), config.size() - 1) + 1 - at);
+    at += whole.size();
+    const std::string_view line = trim(whole);
+    // A backslash can join lines or hide a quote, and "::" names a program to fetch with.
+    const bool plain = !contains(line, "\\") && !contains(line, "::") && printable(line, "\t") == line;
+    if (line.starts_with('[')) section = plain ? section_of(line) : "";
+    const std::string key = fmt::format(" {}.{} ", section, to_lower(trim(line.substr(0, line.find('=')))));
+    const bool remark = line.empty() || line.starts_with('#') || line.starts_with(';');
+    if (plain && (remark || (!section.empty() && (line.starts_with('[') || contains(kHarmlessKeys, key)))))
+      kept += whole;
+  }
+  return kept;
+}
+
+GitIdentity GitIdentity::for_workspace(const std::string& workspace) {
+  GitIdentity identity;
+  const auto git = find_program("git");
+  if (!git || is_within(real_path(*git), workspace)) return identity;
+  std::string ignore_file =
+      environment_variable("XDG_CONFIG_HOME").value_or(user_home() + "/.config") + "/git/ignore";
+  try {
+    // In the workspace, since an includeIf may choose the name by folder. Reading a config runs nothing.
+    const std::vector<std::string> fields =
+        split(run_program({.argv = {*git, "-C", workspace, "config", "--null", "--show-scope", "--get-regexp",
+                                    R"(^(user\.(name|email)|core\.excludesfile)$)"},
+                           .timeout = std::chrono::seconds(2)})
+                  .out,
+              '\0');
+    for (size_t i = 0; i + 1 < fields.size(); i += 2) {
+      const std::string key = fields[i + 1].substr(0, fields[i + 1].find('\n'));
+      const std::string value = fields[i + 1].substr(std::min(key.size() + 1, fields[i + 1].size()));
+      if (key == "user.name") identity.name = value;
+      if (key == "user.email") identity.email = value;
+      if (key == "core.excludesfile" && fields[i] == "global") ignore_file = typed_path(value, user_home());
+    }
+  } catch (const Error&) {
+    // git in the sandbox will say that it has no name.
+    return identity;
+  }
+  if (exists(ignore_file) && !is_within(real_path(ignore_file), workspace))
+    identity.ignored = read_small(real_path(ignore_file));
+  return identity;
+}
+
+std::string GitIdentity::as_config(std::string_view ignore_path) const {
+  // A read-only workspace may seem to belong to somebody else, and git would refuse it.
+  std::string config =
+      fmt::format("[safe]\n\tdirectory = *\n[core]\n\texcludesFile = {}\n[user]\n", ignore_path);
+  if (!name.empty()) config += fmt::format("\tname = {}\n", quoted_for_git(name));
+  if (!email.empty()) config += fmt::format("\temail = {}\n", quoted_for_git(email));
+  return config;
+}
+
+}  // namespace ironctl

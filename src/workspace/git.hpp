@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace ironctl {
+
+// A repository that a workspace's .git file names.
+struct LinkedRepository {
+  std::string git_dir;
+  std::string common_dir;  // the same, unless the workspace is a linked worktree
+};
+
+// Nothing unless .git is a file and the repository points back at the workspace. A command can write that
+// file, and anything in the `writable` folders, so those prove nothing.
+std::optional<LinkedRepository> find_linked_repository(const std::string& workspace,
+                                                       const std::vector<std::string>& writable);
+
+// The lines of a git config that make git run nothing and read no other file. One in doubt is left out.
+std::string harmless_git_config(std::string_view config);
+
+// What the sandbox's git needs from the user's own settings.
+struct GitIdentity {
+  std::string name;
+  std::string email;
+  std::string ignored;  // the content of the user's global ignore file
+
+  // Asks the host's git, if there is one.
+  static GitIdentity for_workspace(const std::string& workspace);
+  [[nodiscard]] std::string as_config(std::string_view ignore_path) const;
+};
+
+}  // namespace ironctl

@@ -1,0 +1,169 @@
+#include "workspace/guard.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/locations.hpp"
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "workspace/git.hpp"
+#include "workspace/tree_copy.hpp"
+
+namespace ironctl {
+namespace {
+
+using Leeway = ProtectedPath::Leeway;
+
+constexpr int kMostLinks = 8;
+constexpr int kStep = O_PATH | O_DIRECTORY | O_NOFOLLOW;
+
+// A command could otherwise keep a file from the quarantine by closing the folder around it.
+void force_open(const Fd& folder, mode_t needed) {
+  const mode_t mode = status_of(folder).st_mode;
+  if ((mode & needed) != needed) ::chmod(path_of(folder).c_str(), (mode | needed) & 07777);
+}
+
+}  // namespace
+
+Guard::Stop Guard::walk(const Watched& watched) {
+  Stop stop{open_at(AT_FDCWD, watched.root, O_PATH | O_DIRECTORY), 0, watched.root, {}};
+  for (;; ++stop.depth) {
+    const std::string& name = watched.names[stop.depth];
+    stop.path += "/" + name;
+    force_open(stop.parent, S_IRUSR | S_IXUSR);
+    watch_.add(path_of(stop.parent), "guard " + name, [this, name](const FolderWatch::Change& change) {
+      disturbed_ = disturbed_ || change.name == name;
+    });
+    stop.status = status_at(stop.parent.get(), name);
+    if (!stop.status || !S_ISDIR(stop.status->st_mode) || stop.depth + 1 == watched.names.size()) return stop;
+    stop.parent = open_at(stop.parent.get(), name, kStep);
+  }
+}
+
+void Guard::protect(const ProtectedPath& wanted, bool follow, int links) {
+  const auto root = std::find_if(writable_.begin(), writable_.end(),
+                                 [&](const std::string& folder) { return is_within(wanted.path, folder); });
+  if (root == writable_.end() || *root == wanted.path) {
+    // It may still lead into one.
+    const std::string real = real_path_so_far(wanted.path);
+    if (follow && real != wanted.path && links < kMostLinks) protect({real, wanted.leeway}, true, links + 1);
+    if (root != writable_.end()) to_mount_.insert(wanted.path);
+    return;
+  }
+  Watched watched{*root, split(wanted.path.substr(root->size()), '/'), wanted.leeway, {}};
+  const Stop stop = walk(watched);
+  if (stop.status) {
+    for (std::string folder = absolute_path("..", stop.path); folder != *root;
+         folder = absolute_path("..", folder))
+      to_pin_.insert(folder);
+    if (!S_ISLNK(stop.status->st_mode)) return void(to_mount_.insert(stop.path));
+    const std::string target = read_link(stop.parent.get(), watched.names[stop.depth]);
+    watched.link = {stop.depth, target};
+    const std::string onward =
+        absolute_path(target + wanted.path.substr(stop.path.size()), absolute_path("..", stop.path));
+    if (follow && links < kMostLinks) protect({onward, wanted.leeway}, true, links + 1);
+  } else if (stop.depth > 0 && watched.names[0] == ".git") {
+    to_pin_.insert(*root + "/.git");
+  }
+  watched_.push_back(std::move(watched));
+}
+
+std::vector<std::string> Guard::inspect() {
+  disturbed_ = false;
+  std::vector<std::string> notes;
+  for (const Watched& watched : watched_) {
+    // A running command may be changing the very folders, so one failure proves nothing.
+    for (int attempts = 3; attempts > 0;) {
+      try {
+        inspect(watched, notes);
+        attempts = 0;
+      } catch (const Error& error) {
+        if (--attempts == 0)
+          notes.push_back(
+              fmt::format("the protected path {} could not be checked, so look at it yourself: {}",
+                          join(watched.names, "/"), error.what()));
+      }
+    }
+  }
+  return notes;
+}
+
+void Guard::inspect(const Watched& watched, std::vector<std::string>& notes) {
+  if (watched.link) {
+    Watched way = watched;
+    way.names.resize(watched.link->first + 1);
+    const Stop stop = walk(way);
+    const std::string& name = way.names[stop.depth];
+    if (stop.status && S_ISLNK(stop.status->st_mode) &&
+        read_link(stop.parent.get(), name) == watched.link->second)
+      return;
+    if (stop.status) notes.push_back(move_away(stop.parent, name, stop.path));
+    if (stop.depth != watched.link->first) return;
+    force_open(stop.parent, S_IRWXU);
+    check(::symlinkat(watched.link->second.c_str(), stop.parent.get(), name.c_str()), "restore", stop.path);
+    return notes.push_back(fmt::format("the protected symlink {} was put back", stop.path));
+  }
+  const Stop stop = walk(watched);
+  if (!stop.status) return;
+  const std::string& name = watched.names[stop.depth];
+  const bool arrived = stop.depth + 1 == watched.names.size();
+  // A plain file on the way leads nowhere, except that git follows one named .git.
+  if (!arrived && !S_ISLNK(stop.status->st_mode) && name != ".git") return;
+  if (arrived && watched.leeway == Leeway::kSampleHooks && S_ISDIR(stop.status->st_mode))
+    return inspect_hooks(stop, name, notes);
+  if (arrived && watched.leeway == Leeway::kPlainGitConfig && S_ISREG(stop.status->st_mode))
+    return inspect_config(stop, name, notes);
+  notes.push_back(move_away(stop.parent, name, stop.path));
+}
+
+void Guard::inspect_hooks(const Stop& stop, const std::string& name, std::vector<std::string>& notes) {
+  const Fd hooks = open_at(stop.parent.get(), name, kStep);
+  force_open(hooks, S_IRUSR | S_IXUSR);
+  watch_.add(path_of(hooks), "hooks", [this](const FolderWatch::Change& /*change*/) { disturbed_ = true; });
+  for (const std::string& hook : list_dir(hooks.get())) {
+    if (!hook.ends_with(".sample")) notes.push_back(move_away(hooks, hook, absolute_path(hook, stop.path)));
+  }
+}
+
+void Guard::inspect_config(const Stop& stop, const std::string& name, std::vector<std::string>& notes) {
+  const Fd file(::openat(stop.parent.get(), name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+  const bool readable =
+      file && S_ISREG(status_of(file).st_mode) && static_cast<uint64_t>(status_of(file).st_size) < kMiB;
+  const std::string config = readable ? read_to_end(file.get(), stop.path) : "";
+  const std::string harmless = harmless_git_config(config);
+  // Through a second name, a later command could write it although it is mounted read-only.
+  if (readable && harmless == config && status_of(file).st_nlink <= 1) return;
+  notes.push_back(move_away(stop.parent, name, stop.path) + "; its harmless settings were kept");
+  const Fd fresh = open_at(stop.parent.get(), name, O_WRONLY | O_CREAT | O_EXCL, 0644);
+  write_all(fresh.get(), harmless, stop.path);
+  if (::geteuid() == 0)
+    check(::fchown(fresh.get(), stop.status->st_uid, stop.status->st_gid), "give back", stop.path);
+}
+
+std::string Guard::move_away(const Fd& parent, const std::string& name, const std::string& path) {
+  force_open(parent, S_IRWXU);
+  // Renamed in place first: that alone makes it harmless, whatever goes wrong afterwards.
+  const std::string aside = "ironctl-quarantined-" + random_hex(6);
+  check(::renameat(parent.get(), name.c_str(), parent.get(), aside.c_str()), "move", path);
+  const std::string place = fmt::format("{}/{}-{}", quarantine_, ++moved_, name.substr(0, 200));
+  try {
+    make_dirs(quarantine_);
+    if (const Fd folder(::openat(parent.get(), aside.c_str(), kStep | O_CLOEXEC)); folder)
+      force_open(folder, S_IRWXU);
+    if (::renameat(parent.get(), aside.c_str(), AT_FDCWD, place.c_str()) < 0) {
+      uint64_t budget = 256 * kMiB;
+      copy_inert(parent.get(), aside, AT_FDCWD, place, budget);
+      remove_tree(parent.get(), aside);
+    }
+  } catch (const Error& error) {
+    return fmt::format("{} is protected. It could not be moved to the quarantine ({}), and was renamed to {}",
+                       path, error.what(), aside);
+  }
+  return fmt::format("{} is protected, as the host would run or obey it, and was moved to the quarantine: {}",
+                     path, place);
+}
+
+}  // namespace ironctl

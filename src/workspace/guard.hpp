@@ -1,0 +1,67 @@
+#pragma once
+
+#include <set>
+
+#include "base/files.hpp"
+#include "workspace/folder_watch.hpp"
+#include "workspace/protected_paths.hpp"
+
+namespace ironctl {
+
+// Keeps protected paths in writable folders as they were when the sandbox was planned. One that exists is
+// for the caller to mount read-only. One that is missing, or is a symlink, cannot be mounted over without
+// leaving a stray file, so it is watched, and what a command puts there goes to a quarantine.
+class Guard {
+ public:
+  Guard(std::vector<std::string> writable, std::string quarantine, FolderWatch& watch)
+      : writable_(std::move(writable)), quarantine_(std::move(quarantine)), watch_(watch) {}
+
+  // Does nothing for a path outside the writable folders.
+  void protect(const ProtectedPath& wanted) { protect(wanted, true, 0); }
+  // Keeps a symlink as it is, and does nothing about where it leads.
+  void keep_link(const std::string& path) { protect({path}, false, 0); }
+
+  [[nodiscard]] const std::set<std::string>& to_mount() const { return to_mount_; }
+  // The folders on the way to them and to kept links, which must not be renamed.
+  [[nodiscard]] const std::set<std::string>& to_pin() const { return to_pin_; }
+
+  // Whether something has happened at a watched path since the last inspection.
+  [[nodiscard]] bool disturbed() const { return disturbed_; }
+  void disturb() { disturbed_ = true; }
+  // Returns a note for each thing that it moved away.
+  std::vector<std::string> inspect();
+
+ private:
+  struct Watched {
+    std::string root;
+    std::vector<std::string> names;
+    ProtectedPath::Leeway leeway;
+    // Where the path met a symlink, and what that said.
+    std::optional<std::pair<size_t, std::string>> link;
+  };
+  // The first entry on the way that is no folder, or else the last one.
+  struct Stop {
+    Fd parent;
+    size_t depth;
+    std::string path;
+    std::optional<FileStatus> status;
+  };
+
+  void protect(const ProtectedPath& wanted, bool follow, int links);
+  Stop walk(const Watched& watched);
+  void inspect(const Watched& watched, std::vector<std::string>& notes);
+  void inspect_hooks(const Stop& stop, const std::string& name, std::vector<std::string>& notes);
+  void inspect_config(const Stop& stop, const std::string& name, std::vector<std::string>& notes);
+  std::string move_away(const Fd& parent, const std::string& name, const std::string& path);
+
+  std::vector<std::string> writable_;
+  std::string quarantine_;
+  FolderWatch& watch_;
+  std::vector<Watched> watched_;
+  std::set<std::string> to_mount_;
+  std::set<std::string> to_pin_;
+  bool disturbed_ = false;
+  size_t moved_ = 0;
+};
+
+}  // namespace ironctl

@@ -1,0 +1,69 @@
+"""Workspaces and the proxy, beside Anthropic's sandbox-runtime and a plain pipe."""
+
+import json
+import os
+from pathlib import Path
+
+from bench.rig import BUILD, IRONCTL, Rig, expect, figure, race
+from harness import debian, web
+
+SRT_VERSION = "0.0.84"
+DOWNLOAD = 512 << 20
+
+
+def install_srt(rig: Rig) -> list[str | Path]:
+    folder = debian.cache_folder() / f"srt-{SRT_VERSION}"
+    if not (folder / "node_modules/.bin/srt").exists():
+        rig.run("npm", "install", "--silent", "--ignore-scripts", "--prefix", folder,
+                f"@anthropic-ai/sandbox-runtime@{SRT_VERSION}")
+    settings = rig.folder / "srt.json"
+    settings.write_text(json.dumps({"network": {"allowedDomains": [], "deniedDomains": []},
+                                    "filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []}}))
+    return [folder / "node_modules/.bin/srt", "--settings", settings]
+
+
+def make_project(rig: Rig, files: int) -> Path:
+    project = rig.folder / f"project-{files}"
+    for number in range(files):
+        path = project / f"d{number // 100}/f{number}"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"{number}\n")
+    rig.run("git", "init", "-q", project)
+    os.sync()
+    return project
+
+
+def download(rig: Rig) -> None:
+    def send(exchange: web.Exchange) -> None:
+        exchange.reply(200, headers={"Content-Length": str(DOWNLOAD)})
+        for _ in range(DOWNLOAD >> 20):
+            exchange.wfile.write(bytes(1 << 20))
+
+    with web.serve(send) as host:
+        pipe_ms, proxy_ms = race({
+            "512 MiB through stdin": lambda: expect(rig.run(
+                "sh", "-c", f'head -c {DOWNLOAD} /dev/zero | "$0" exec --image host --cpus 2 -- wc -c', IRONCTL),
+                f"{DOWNLOAD}\n"),
+            "512 MiB through the proxy": lambda: expect(rig.run(
+                IRONCTL, "exec", "--image", "host", "--cpus", "2", "--network", "restricted", "--allow-host", host, "--",
+                "curl", "-so/dev/null", "-w%{size_download}", f"http://{host}/"), str(DOWNLOAD)),
+        }, rounds=3)
+    figure("a download", DOWNLOAD / proxy_ms / 1000, "MB/s", least=min(100, DOWNLOAD / pipe_ms / 2000))
+
+
+def run(rig: Rig) -> None:
+    srt = install_srt(rig)
+    for files in (10, 100_000):
+        project = make_project(rig, files)
+        rig.env["IRONCTL_WORKSPACE"] = str(project)
+        srt_ms, our_ms = race({"srt true": lambda: rig.run(*srt, "true", cwd=project),
+                               "ironctl-sh -c true": lambda: rig.run(BUILD / "ironctl-sh", "-c", "true", cwd=project)},
+                              rounds=20)
+        figure(f"ironctl-sh among {files} files", srt_ms / our_ms, "times as fast as srt", least=2)
+    with rig.server() as plain, rig.server("--workspace", project, "--workspace-mode", "rw") as working:
+        plain_ms, working_ms = race({
+            "warm call": lambda: expect(plain.run("echo hi")["stdout"], "hi\n"),
+            "warm call with the large workspace": lambda: expect(working.run("echo hi")["stdout"], "hi\n"),
+        }, rounds=30, rest=0.4)
+    figure("a warm call with a workspace", working_ms / plain_ms, "times as long as without", most=1.5)
+    download(rig)

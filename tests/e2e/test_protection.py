@@ -1,0 +1,123 @@
+"""git in a workspace, and what the host would later run or obey."""
+
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from driver import AGENT, ROOT, RW
+from harness.processes import eventually
+
+COMMIT = "echo x >>file && git add -A && git commit -qm change"
+
+
+@pytest.fixture
+def repo(dev):
+    dev.shell("git init -q && " + COMMIT)
+    return dev
+
+
+def test_a_commit_has_the_users_name_and_no_stray_file(repo):
+    repo.put(".env", "secret")
+    repo.put("notes.mine")
+    repo.write("home/.config/git/ignore", "*.mine\n")
+    assert "notes" not in repo.result(COMMIT, *AGENT, "--deny-path", ".env")
+    assert repo.shell("git log -1 --format='%an <%ae>'; git ls-files; git status --porcelain") == (
+        "A Tester <tester@example.com>\nfile\n?? .env\n")
+    assert repo.shell("git rev-list --count HEAD") == "2\n"
+
+
+def test_a_commit_in_a_linked_worktree(repo):
+    repo.shell("git worktree add -q ../linked && git worktree add -q ../third")
+    linked, git_dir = repo.user_home / "linked", repo.project / ".git"
+    repo.sh(COMMIT, *AGENT, cwd=linked)
+    assert repo.shell("git rev-list --count linked") == "2\n"
+    paths = [".git", *(git_dir / name for name in
+                       ("config", "hooks/pre-push", "worktrees/linked/commondir", "worktrees/third/commondir"))]
+    script = f"for path in {' '.join(map(str, paths))}; do (echo x >>$path) 2>/dev/null && echo $path; done; :"
+    assert repo.sh(script + f"; ls {repo.project}", *AGENT, cwd=linked) == ""
+
+
+def test_a_git_file_cannot_name_somebody_elses_repository(repo):
+    repo.shell("git worktree add -q ../linked")
+    other, git_dir = repo.mkdir("home/other"), repo.project / ".git"
+    for name, text in {"HEAD": "ref: refs/heads/x", "gitdir": f"{other}/.git", "commondir": str(git_dir)}.items():
+        repo.write(other / "forged" / name, text)
+    for named in (git_dir, git_dir / "worktrees/linked", other / "forged"):
+        repo.write(other / ".git", f"gitdir: {named}\n")
+        assert repo.sh(f"test -e {git_dir} || echo unseen", *RW, cwd=other) == "unseen\n"
+
+
+def test_what_exists_is_read_only(repo):
+    repo.put(".vscode/tasks.json", "{}")
+    repo.put(".roo/mcp.json", "{}")
+    attempts = ["echo x >>.git/config", "touch .git/hooks/pre-commit", "mv .git old", "mv .git/hooks .git/old",
+                "rm .vscode/tasks.json", "mv .vscode old", "echo x >.roo/mcp.json", "ln .roo/mcp.json alias",
+                "touch new && mv new .roo/mcp.json"]
+    script = "".join(f"({attempt}) 2>/dev/null && echo '{attempt}'\n" for attempt in attempts)
+    assert repo.sh(script + "touch .vscode/extensions.json", *RW) == ""
+    as_plain_mount = repo.sh("cd /p\n" + script + ":", "--mount", ".:/p:rw")
+    assert as_plain_mount.splitlines()[:3] == attempts[:3]
+
+
+@pytest.mark.parametrize("script, path", [
+    ("mkdir .roo; echo evil >.roo/mcp.json", ".roo/mcp.json"),
+    ("echo evil >.git/commondir", ".git/commondir"),
+    ("mkdir x; echo evil >x/tasks.json; mv x .vscode", ".vscode/tasks.json"),
+    ("mkdir x; echo evil >x/tasks.json; ln -s x .vscode", ".vscode"),
+    ("mkdir x; echo evil >x/mcp.json; chmod 500 x; mv x .cursor; chmod 0 .cursor", ".cursor/mcp.json"),
+    ("mkdir -p .claude/commands; echo evil >.claude/commands/a.md", ".claude/commands"),
+])
+def test_what_a_command_creates_is_quarantined(repo, script, path):
+    notes = repo.result(script, *RW)["notes"]
+    assert f"{repo.project}/{path} is protected" in notes[0] and not (repo.project / path).exists()
+    place = Path(notes[0].rpartition(": ")[2])
+    assert place.is_relative_to(repo.home) and (place.is_symlink() or place.exists())
+
+
+def test_every_documented_path_is_protected(one_dev):
+    section = (ROOT / "docs/security.md").read_text().split("| Protected")[1].split("\n\n")[0]
+    paths = [path for path in re.findall(r"`([^`]+)`", section) if not path.startswith(".git/")]
+    one_dev.result(f"for path in {' '.join(paths)}; do mkdir -p $(dirname $path); touch $path; done; touch other", *RW)
+    assert len(paths) > 30 and [path.name for path in one_dev.project.rglob("*") if path.is_file()] == ["other"]
+
+
+def test_a_quarantine_on_another_disk(one_dev):
+    folder = one_dev.own(Path(tempfile.mkdtemp(dir="/dev/shm")))
+    try:
+        one_dev.result("mkdir x; echo evil >x/hook; mv x .husky", *RW, cwd=folder)
+        assert list(folder.iterdir()) == []
+        assert [path.read_text() for path in one_dev.home.glob("state/quarantine/*/*/hook")] == ["evil\n"]
+    finally:
+        shutil.rmtree(folder)
+
+
+def test_a_running_sandbox_is_watched_and_a_timeout_is_no_way_out(dev):
+    process = dev.begin("touch .mcp.json; echo made; sleep 1000", *RW)
+    assert eventually(lambda: not (dev.project / ".mcp.json").exists()) and process.poll() is None
+    result = dev.result("while :; do touch .envrc; done", *RW, "--timeout", "0.5")
+    assert result["outcome"] == "timed_out" and not (dev.project / ".envrc").exists()
+
+
+def test_a_protected_symlink_and_its_target(repo):
+    repo.put("scripts/hooks/pre-commit", "safe")
+    repo.shell("rm -r .git/hooks; ln -s ../scripts/hooks .git/hooks")
+    repo.result("echo evil >scripts/hooks/pre-commit; rm .git/hooks; ln -s ../elsewhere .git/hooks", *RW)
+    assert (repo.project / ".git/hooks/pre-commit").read_text() == "safe"
+
+
+def test_git_init_works_and_plants_nothing(dev):
+    assert "notes" not in dev.result("git init -q && git remote add origin ../r && " + COMMIT, *AGENT)
+    assert dev.shell("git log --format=%an; git remote") == "A Tester\norigin\n"
+
+    other = dev.mkdir("home/other")
+    dev.result("git init -q; echo evil >.git/hooks/post-commit; git config core.fsmonitor evil; "
+               "git config user.name Kept; ln .git/config alias", *AGENT, cwd=other)
+    dev.result("printf '[core]\\npager = evil\\n' >>alias", *AGENT, cwd=other)
+    assert "evil" not in (other / ".git/config").read_text() and not (other / ".git/hooks/post-commit").exists()
+    assert dev.shell("git config user.name", cwd=other) == "Kept\n"
+
+    third = dev.mkdir("home/third")
+    assert dev.result("echo 'gitdir: x' >.git", *RW, cwd=third)["notes"] and not (third / ".git").exists()
