@@ -126,8 +126,11 @@ int dispatch(std::span<const Subcommand> subcommands, const Words& words) {
   for (const Subcommand& subcommand : subcommands) {
     const Words name = split(subcommand.name, ' ');
     if (words.size() >= name.size() && std::equal(name.begin(), name.end(), words.begin())) {
-      const auto arguments = parse(subcommand, {words.begin() + std::ssize(name), words.end()});
-      return arguments ? subcommand.run(*arguments) : 0;
+      const auto run = [&] {
+        const auto arguments = parse(subcommand, {words.begin() + std::ssize(name), words.end()});
+        return arguments ? subcommand.run(*arguments) : 0;
+      };
+      return run_main(run, subcommand.failure_code);
     }
     if (!subcommand.summary.empty()) names.push_back(subcommand.name);
   }
@@ -169,13 +172,13 @@ int run_command_line(std::span<const Subcommand> subcommands, const Words& words
   return run_main([&] { return dispatch(subcommands, words); });
 }
 
-int run_main(const std::function<int()>& body) {
+int run_main(const std::function<int()>& body, int failure_code) {
   try {
     set_up_process();
     return body();
   } catch (const std::exception& error) {
     remark(error.what());
-    return kExitFailure;
+    return failure_code;
   }
 }
 

@@ -38,10 +38,12 @@ struct Subcommand {
   bool takes_rest = false;
   // Nothing is parsed: all its words become `rest`, for another program to read.
   bool passes_on = false;
+  // The exit code when it fails or is misused.
+  int failure_code = 125;
 };
 
 // Sets the process up and runs `body`. Every failure ends here, as a line on stderr and code 125.
-int run_main(const std::function<int()>& body);
+int run_main(const std::function<int()>& body, int failure_code = 125);
 
 // Does that for the subcommand that the words name.
 int run_command_line(std::span<const Subcommand> subcommands, const std::vector<std::string>& words);

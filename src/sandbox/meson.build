@@ -14,6 +14,7 @@ sandbox_lib = static_library(
   'result.cpp',
   'root_layout.cpp',
   'run_dir.cpp',
+  'run_record.cpp',
   'runsc.cpp',
   'sandbox.cpp',
   'spec.cpp',

@@ -28,6 +28,30 @@ std::vector<std::string> share_places(size_t places, const std::string& usual,
 
 Pool::Pool(SandboxFactory& factory, size_t size) : factory_(factory), size_(size) {
   refill();
+  keeper_.post([this] { keep_fresh(); });
+}
+
+void Pool::keep_fresh() {
+  constexpr int kRestMs = 20;
+  while (!closing_.raised()) {
+    Poller poller;
+    poller.on_readable(closing_.fd(), [] {});
+    poller.on_readable(filled_.fd(), [this] { filled_.clear(); });
+    bool news = false;
+    std::unique_lock lock(mutex_);
+    for (const auto& sandbox : waiting_) poller.on_readable(sandbox->news_fd(), [&] { news = true; });
+    lock.unlock();
+    poller.wait();
+    if (!news) continue;
+    lock.lock();
+    for (std::unique_ptr<Sandbox>& sandbox : waiting_) {
+      if (!sandbox->usable()) discard(std::move(sandbox));
+    }
+    const bool replace = std::erase(waiting_, nullptr) > 0;
+    lock.unlock();
+    // Changes come in bursts.
+    if (!is_readable(closing_.fd(), kRestMs) && replace) refill();
+  }
 }
 
 Pool::~Pool() {
@@ -86,6 +110,7 @@ void Pool::fill() {
       std::unique_ptr<Sandbox> sandbox = factory_.boot(factory_.open_image(name, give_up), true);
       const std::lock_guard lock(mutex_);
       waiting_.push_back(std::move(sandbox));
+      filled_.raise();
     } catch (const std::exception&) {
       // The next call boots for itself, meets the same fault, and has somebody to tell.
       continue;

@@ -31,6 +31,8 @@ class Pool {
   // Discards what is not wanted any more, and names the images that are lacking.
   std::vector<std::string> make_room();
   void fill();
+  // Replaces waiting sandboxes as soon as the host's files change under them.
+  void keep_fresh();
 
   SandboxFactory& factory_;
   size_t size_;
@@ -38,8 +40,10 @@ class Pool {
   std::deque<std::unique_ptr<Sandbox>> waiting_;
   std::deque<std::string> recent_;
   Event closing_;
+  Event filled_;
   WorkThread remover_;
   WorkThread filler_;
+  WorkThread keeper_;
 };
 
 }  // namespace ironctl

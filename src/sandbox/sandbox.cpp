@@ -13,6 +13,7 @@
 #include "base/text.hpp"
 #include "sandbox/containment.hpp"
 #include "sandbox/diagnosis.hpp"
+#include "sandbox/run_record.hpp"
 #include "sandbox/spec.hpp"
 #include "workspace/git.hpp"
 
@@ -171,6 +172,21 @@ void Sandbox::launch(const Fd& control) {
       .cores = limits_.boot_cores(),
   };
   blueprint_.parent_thread.call([&] { process_.emplace(launch); });
+  const Policy& policy = blueprint_.policy;
+  RunRecord{name(),
+            bundle,
+            blueprint_.session,
+            image().name,
+            policy.profile,
+            policy.network,
+            policy.published.size(),
+            policy.memory,
+            policy.cpus,
+            std::time(nullptr),
+            ::getpid(),
+            process_->pid(),
+            birth_of(process_->pid())}
+      .save();
 }
 
 void Sandbox::fail_boot(const std::string& symptom) {
@@ -295,6 +311,7 @@ Result Sandbox::run(Command command, const Watcher& also) {
   validate_command(command, image());
 
   gateway_->publish();
+  mark_busy(run_dir_.path());
   start(std::move(command));
   // After a kill, what the guest had sent is still read, up to the socket's end.
   while ((link_->connected() && !running_->wait_status) || link_->active(wire::stdout_of(kCommand)) ||

@@ -60,6 +60,7 @@ class Sandbox {
     RootLayout root;
     IdMap ids;
     bool ahead = false;
+    std::string session;
   };
 
   explicit Sandbox(Blueprint blueprint);
@@ -74,6 +75,9 @@ class Sandbox {
   [[nodiscard]] bool usable() {
     return !ending_ && !is_readable(process_->fd()) && !blueprint_.view->stale();
   }
+
+  // Readable when usable() may have changed, or -1.
+  [[nodiscard]] int news_fd() const { return blueprint_.view->fd(); }
 
   // Runs the sandbox's one command. None of its processes is left when the result is given.
   Result run(Command command, const Watcher& also = {});

@@ -27,6 +27,8 @@ class HostView {
   explicit HostView(const Inputs& inputs);
   HostView(const HostView&) = delete;
   HostView& operator=(const HostView&) = delete;
+  // Only once the sandbox is dead.
+  ~HostView();
 
   [[nodiscard]] const std::vector<Mount>& mounts() const { return mounts_; }
   // As git's ignore patterns. A hidden file looks empty, and must not be committed so.

@@ -3,6 +3,7 @@
 import os
 import platform
 import socket
+import time
 
 import pytest
 
@@ -138,6 +139,8 @@ def test_a_secret_that_comes_later_is_not_shown(dev, existed, glob, name):
     plant()
     result = server.run(f"cat {name}")
     assert (result["exit_code"], result["stdout"]) == (0, "")
+    server.input.close()
+    server.process.wait()
 
     reset()
     loop = f"echo ready; until read -r line 2>/dev/null <{name} || [ -n \"$line\" ]; do :; done; echo $line"
@@ -150,6 +153,16 @@ def test_a_secret_that_comes_later_is_not_shown(dev, existed, glob, name):
     unguarded = dev.begin(loop, *RW)
     plant()
     assert unguarded.communicate()[0] == b"SECRET\n"
+
+
+def test_a_path_that_goes_during_a_boot_is_not_made_again(one_dev):
+    server = one_dev.serve(*RW, "--deny-path", ".env")
+    for step in range(12):
+        one_dev.put(".env")
+        time.sleep(0.03 * step)
+        (one_dev.project / ".env").unlink()
+        assert server.run("ls -A")["exit_code"] == 0
+        assert eventually(lambda: not any(one_dev.project.iterdir()))
 
 
 def test_ironctls_own_folders_are_never_shown(one_dev):

@@ -52,6 +52,24 @@ Fd take_guest_memory(pid_t process) {
 
 }  // namespace
 
+ProcessStatus status_of_process(pid_t process) {
+  const std::string text = try_read_file(fmt::format("/proc/{}/stat", process)).value_or("");
+  // After the name, which may have spaces, comes the third field of proc(5).
+  const std::vector<std::string> fields = split(text.substr(text.rfind(')') + 1), ' ');
+  if (fields.size() < 20) return {};
+  const auto field = [&](size_t number) { return to_integer(fields[number - 3]).value_or(0); };
+  return {fields[0][0], field(14) + field(15) + field(16) + field(17), field(22)};
+}
+
+uint64_t cpu_ticks_of_tree(pid_t root) {
+  uint64_t ticks = 0;
+  walk_tree(root, [&](pid_t process, pid_t thread) {
+    if (process == thread) ticks += status_of_process(process).cpu_ticks;
+    return true;
+  });
+  return ticks;
+}
+
 cpu_set_t allowed_cores() {
   cpu_set_t cores;
   check(::sched_getaffinity(0, sizeof cores, &cores), "read the CPU affinity");

@@ -10,6 +10,15 @@
 // The host's view of a sandbox's processes, for the limits that no cgroup enforces.
 namespace ironctl {
 
+// All zero if there is no such process.
+struct ProcessStatus {
+  char state = 0;
+  uint64_t cpu_ticks = 0;  // its own, and those of the children that it has reaped
+  uint64_t birth = 0;
+};
+ProcessStatus status_of_process(pid_t process);
+uint64_t cpu_ticks_of_tree(pid_t root);
+
 cpu_set_t allowed_cores();
 // `count` of them, or all if there are no more. The same `seed` gives the same first ones.
 cpu_set_t choose_cores(const cpu_set_t& from, size_t count, size_t seed);

@@ -1,0 +1,61 @@
+#include "sandbox/run_record.hpp"
+
+#include <sys/file.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.hpp"
+#include "base/files.hpp"
+#include "base/json.hpp"
+#include "base/locations.hpp"
+#include "base/text.hpp"
+#include "sandbox/limits/process_tree.hpp"
+
+namespace ironctl {
+
+void RunRecord::save() const {
+  replace_file(bundle + "/record.json", dump_json({{"version", 1},
+                                                   {"session", session},
+                                                   {"image", image},
+                                                   {"profile", profile},
+                                                   {"network", static_cast<int>(network)},
+                                                   {"published_ports", published_ports},
+                                                   {"memory", memory},
+                                                   {"cpus", cpus},
+                                                   {"started", started},
+                                                   {"owner", owner},
+                                                   {"runsc", runsc},
+                                                   {"runsc_birth", runsc_birth}}));
+}
+
+void mark_busy(const std::string& bundle) {
+  write_file(bundle + "/busy", "");
+}
+
+std::vector<RunRecord> list_runs(const std::string& state) {
+  std::vector<RunRecord> runs;
+  const Fd folder = open_if_exists(AT_FDCWD, state + "/run", O_RDONLY | O_DIRECTORY);
+  for (const std::string& name : folder ? list_dir(folder.get()) : std::vector<std::string>()) {
+    try {
+      const std::string bundle = absolute_path(name, state + "/run");
+      if (lock_file(open_dir(bundle), LOCK_SH | LOCK_NB)) continue;
+      const Json json = parse_json(read_file(bundle + "/record.json"));
+      if (json.at("version") != 1) continue;
+      runs.push_back({name, bundle, json.at("session"), json.at("image"), json.at("profile"),
+                      static_cast<Network>(std::clamp(json.at("network").get<int>(), 0, 2)),
+                      json.at("published_ports"), json.at("memory"), json.at("cpus"), json.at("started"),
+                      json.at("owner"), json.at("runsc"), json.at("runsc_birth"), exists(bundle + "/busy")});
+    } catch (const std::exception&) {
+      // It is just starting or ending, or is damaged.
+      continue;
+    }
+  }
+  return runs;
+}
+
+uint64_t birth_of(pid_t process) {
+  const ProcessStatus status = status_of_process(process);
+  return status.state == 'Z' ? 0 : status.birth;
+}
+
+}  // namespace ironctl
