@@ -37,6 +37,8 @@ libarchive = dependency('libarchive')
 libcrypto = dependency('libcrypto')
 libcurl = dependency('libcurl', version: '>=7.77')
 boost = dependency('boost', version: '>=1.74')
+# Static, as each shared library adds to every start.
+patch_libraries = [dependency('libxxhash', static: true), dependency('libmd', static: true), dependency('zlib', static: true)]
 isal = dependency('libisal')
 zstd = dependency('libzstd')
 

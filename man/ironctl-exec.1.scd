@@ -25,6 +25,14 @@ not keep the limits.
 *--json*
 	Print a result object instead of streaming.
 
+*-t*
+	Give the command a terminal, with resizing, Ctrl-C and job control. With no command, run *sh*.
+	gVisor 20240729 has no /dev/tty, and 20221219 no Ctrl-C.
+
+*--session* _NAME_
+	Run it in that session. Of _POLICY_ only *--timeout* applies, within the session's own.
+	See *ironctl-session*(1).
+
 For _POLICY_, see *ironctl-policy*(5).
 
 # THE RESULT
@@ -44,6 +52,9 @@ For _POLICY_, see *ironctl-policy*(5).
 
 *containment*
 	What this very sandbox was seen to have, and what enforces each limit.
+
+*session*
+	In copy mode, the stopped session that holds the changes, if there are any.
 
 *notes*
 	What ironctl has to say about the run, if anything. Plain *exec* prints these on stderr.

@@ -28,10 +28,17 @@ outlives the server, however that ends.
 	Run _N_ calls at once. 1 to 128; the default is 8. Up to 128 more wait, and further ones are
 	told that the server is busy.
 
+*--session-idle* _SECONDS_
+	A session with no call for this long ends. The default is 1800.
+
 # TOOLS
 
-*sandbox_exec*(_command_, _image_?, _timeout_seconds_?, _stdin_?)
-	Runs _command_ with *sh -c* in a fresh sandbox. The timeout is 30 s, and a call may ask for up
+*sandbox_start*(_image_?), *sandbox_stop*(_session_), *sandbox_changes*(_session_)
+	Start a session and get its handle; end it; see its changes in copy mode. A server has up to 8, which end
+	with it, and takes only handles that it gave out. No tool applies changes. See *ironctl-session*(1).
+
+*sandbox_exec*(_command_, _image_?, _timeout_seconds_?, _stdin_?, _session_?)
+	Runs _command_ with *sh -c* in a fresh sandbox, or in the session. The timeout is 30 s, and a call may ask for up
 	to 600. If the policy has a timeout, that is both the default and the most. _image_ names an
 	image in the store, and is never a path.
 

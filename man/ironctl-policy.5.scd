@@ -84,10 +84,10 @@ A _SIZE_ is a number with an optional suffix k, m, g or t, in powers of 1024.
 	name or a container engine's conditions, or if it denies nothing or denies what the init needs.
 	Under any profile, clone3, openat2 and calls newer than epoll_pwait2 answer ENOSYS.
 
-*--workspace* _DIR_, *--workspace-mode* ro|rw
+*--workspace* _DIR_, *--workspace-mode* ro|rw|copy
 	The project, at its real path. Commands start in it, or in the caller's folder if that is inside. The
 	default mode is *ro*. With *rw*, what the host would later run or obey is protected; docs/security.md
-	has the list.
+	has the list. With *copy*, see *ironctl-session*(1).
 
 *--mount* _SRC_[:_DST_][:ro|rw]
 	Show another file or folder, read-only by default. May be repeated. A sandbox has at most 500 mounts,

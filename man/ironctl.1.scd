@@ -19,6 +19,9 @@ ironctl - run untrusted commands in gVisor, with no container engine, daemon or 
 *image*
 	Import, pull, export, list and remove images. See *ironctl-image*(1).
 
+*start*, *stop*, *rm*, *ps*, *stats*, *logs*, *diff*, *apply*, *estop*
+	Sessions, their changes, the audit log and the emergency stop. See *ironctl-session*(1).
+
 *policy show* [_POLICY_] [*--json*]
 	Print the policy in force, and where each value came from. Of variables it shows only the names.
 
@@ -58,5 +61,5 @@ _$XDG_CACHE_HOME/ironctl_
 	The package caches of workspaces. They may be deleted while no sandbox runs.
 
 _~/.local/state/ironctl_
-	The quarantine, which only you empty, and live sandboxes, named ic-sbx-\*. *XDG_STATE_HOME* is not followed, because MCP
+	Sessions, the audit log, the quarantine, which only you empty, and live sandboxes, named ic-sbx-\*. *XDG_STATE_HOME* is not followed, because MCP
 	clients start servers without it. Every command first removes what killed ones left here.

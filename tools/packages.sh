@@ -2,7 +2,7 @@
 # The Debian packages that ./dev needs, and how it gets them.
 
 build_packages=(g++ binutils meson ninja-build pkgconf scdoc busybox-static uidmap libarchive-dev libboost-dev libcap-dev
-  libcli11-dev libcurl4-openssl-dev libfmt-dev libisal-dev libseccomp-dev libssl-dev libzstd-dev nlohmann-json3-dev)
+  libcli11-dev libcurl4-openssl-dev libfmt-dev libisal-dev libmd-dev libxxhash-dev zlib1g-dev libseccomp-dev libssl-dev libzstd-dev nlohmann-json3-dev)
 test_packages=(libgtest-dev libgmock-dev python3-pytest python3-pytest-timeout python3-jsonschema nodejs npm
   util-linux mount curl python3-venv docker-registry git mmdebstrap make openssl perl skopeo time umoci xz-utils zstd)
 lint_packages=(clang-format clang-tidy shellcheck python3-flake8 python3-mypy)

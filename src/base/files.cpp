@@ -99,19 +99,29 @@ std::string path_of(const Fd& fd) {
 }
 
 std::vector<std::string> list_dir(int dir) {
-  const Fd own = open_at(dir, ".", O_RDONLY | O_DIRECTORY);
   std::vector<std::string> names;
+  for (auto& [name, folder] : list_dir_with_kinds(dir)) names.push_back(std::move(name));
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+std::vector<std::pair<std::string, bool>> list_dir_with_kinds(int dir) {
+  const Fd own = open_at(dir, ".", O_RDONLY | O_DIRECTORY);
+  std::vector<std::pair<std::string, bool>> entries;
   std::vector<char> buffer(32768);
   while (const ssize_t size = check(::getdents64(own.get(), buffer.data(), buffer.size()), "list a folder")) {
     for (ssize_t at = 0; at < size;) {
       const auto* entry = reinterpret_cast<const dirent64*>(&buffer[at]);
-      const std::string_view name = entry->d_name;
-      if (name != "." && name != "..") names.emplace_back(name);
       at += entry->d_reclen;
+      std::string name = entry->d_name;
+      if (name == "." || name == "..") continue;
+      const bool folder = entry->d_type == DT_UNKNOWN
+                              ? S_ISDIR(status_at(dir, name).value_or(FileStatus{}).st_mode)
+                              : entry->d_type == DT_DIR;
+      entries.emplace_back(std::move(name), folder);
     }
   }
-  std::sort(names.begin(), names.end());
-  return names;
+  return entries;
 }
 
 std::string read_to_end(int fd, std::string_view subject, size_t limit) {

@@ -36,6 +36,8 @@ bool is_folder(const std::string& path);
 std::string path_of(const Fd& fd);
 // Sorted, without "." and "..".
 std::vector<std::string> list_dir(int dir);
+// In the disk's order, and with whether each is a folder.
+std::vector<std::pair<std::string, bool>> list_dir_with_kinds(int dir);
 
 std::string read_to_end(int fd, std::string_view subject, size_t limit = kMaxSmallFile);
 std::string read_file(const std::string& path, size_t limit = kMaxSmallFile);

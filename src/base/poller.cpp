@@ -30,6 +30,7 @@ void Poller::wait() {
   for (const auto& [deadline, action] : timers_) {
     if (deadline <= Clock::now()) action();
   }
+  for (const Action& action : closers_) action();
 }
 
 }  // namespace ironctl

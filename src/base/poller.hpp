@@ -20,6 +20,8 @@ class Poller {
   void on_writable(int fd, Action action) { add(fd, POLLOUT, std::move(action)); }
   void on_hangup(int fd, Action action) { add(fd, 0, std::move(action)); }
   void at(Clock::time_point deadline, Action action);
+  // After the others, whatever ended the wait.
+  void on_round_end(Action action) { closers_.push_back(std::move(action)); }
   void wait();
 
  private:
@@ -27,6 +29,7 @@ class Poller {
 
   std::vector<pollfd> fds_;
   std::vector<Action> actions_;
+  std::vector<Action> closers_;
   std::vector<std::pair<Clock::time_point, Action>> timers_;
 };
 

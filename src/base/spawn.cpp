@@ -1,5 +1,6 @@
 #include "base/spawn.hpp"
 
+#include <fcntl.h>
 #include <spawn.h>
 #include <sys/wait.h>
 
@@ -13,7 +14,10 @@ pid_t spawn(const Spawn& request) {
   const std::vector<char*> environment = c_strings(request.environment);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  for (int fd = 0; fd < 3; ++fd) posix_spawn_file_actions_adddup2(&actions, request.stdio.at(fd), fd);
+  if (!request.terminal.empty())
+    posix_spawn_file_actions_addopen(&actions, 0, request.terminal.c_str(), O_RDWR, 0);
+  for (int fd = 0; fd < 3; ++fd)
+    posix_spawn_file_actions_adddup2(&actions, request.terminal.empty() ? request.stdio.at(fd) : 0, fd);
 
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);

@@ -9,7 +9,7 @@
 #include "cli/policy_flags.hpp"
 #include "cli/subcommands.hpp"
 #include "sandbox/diagnosis.hpp"
-#include "sandbox/factory.hpp"
+#include "session/one_shot.hpp"
 
 namespace ironctl::cli {
 namespace {
@@ -27,10 +27,10 @@ bool all_passed(const std::vector<Finding>& findings) {
 
 Finding try_sandbox(SandboxFactory& factory) {
   const auto started = Clock::now();
-  const std::unique_ptr<Sandbox> sandbox = factory.boot(factory.open_image(factory.policy().image));
-  sandbox->await_ready();
+  OneShot sandbox(factory);
+  sandbox.prepare(factory.open_image(factory.policy().image));
   const std::string word = random_hex(8);
-  const Result result = sandbox->run({.script = "echo " + word, .timeout = std::chrono::seconds(30)});
+  const Result result = sandbox.run({.script = "echo " + word, .timeout = std::chrono::seconds(30)}, {});
   if (result.exit_code != 0 || result.out.text != word + "\n") {
     throw Error(fmt::format("a test command ended with code {}: {}", result.exit_code,
                             trim(result.err.text + join(result.notes, "; "))));

@@ -8,6 +8,9 @@
 #include "base/relay.hpp"
 #include "base/signals.hpp"
 #include "cli/output.hpp"
+#include "cli/terminal.hpp"
+#include "session/client.hpp"
+#include "session/one_shot.hpp"
 
 namespace ironctl::cli {
 namespace {
@@ -36,46 +39,73 @@ class Streaming {
   std::optional<OutputRelay> err_;
 };
 
-}  // namespace
-
-int run_in_foreground(SandboxFactory& factory, const Image& image, Command command, bool json) {
-  validate_command(command, image);
-  command.timeout = factory.policy().timeout;
+// `open` gives the runner, or null if one of the signals came first.
+int run_in_foreground(const std::function<std::unique_ptr<Runner>(int signal_fd)>& open, Command command,
+                      const ForegroundOptions& options) {
   command.folder = callers_folder();
   std::optional<InputRelay> input;
   std::optional<Streaming> streaming;
+  std::optional<RawTerminal> raw;
   Result result;
-  bool hurried = false;
   {
     SignalReader signals{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
-    std::unique_ptr<Sandbox> sandbox;
-    const bool ready = make_ready(
-        sandbox, [&] { return factory.boot(image); },
-        [&](Poller& poller) { poller.on_readable(signals.fd(), [&] { sandbox->kill("interrupted"); }); });
-    if (!ready) return 128 + signals.take().value_or(SIGKILL);
-
+    SignalReader resizes{SIGWINCH};
+    const std::unique_ptr<Runner> runner = open(signals.fd());
+    if (!runner) return 128 + signals.take().value_or(SIGKILL);
+    if (options.terminal) {
+      command.terminal = terminal_size();
+      command.terminal_type = environment_variable("TERM").value_or("xterm");
+      raw.emplace();
+    }
     command.input = input.emplace(STDIN_FILENO).take_pipe();
-    if (!json) streaming.emplace(command);
-    result = sandbox->run(std::move(command), [&](Poller& poller) {
+    if (!options.json) streaming.emplace(command);
+    result = runner->run(std::move(command), [&](Poller& poller) {
       poller.on_readable(signals.fd(), [&] {
-        if (const auto number = signals.take()) sandbox->signal(*number);
+        if (const auto number = signals.take()) runner->signal(*number);
+      });
+      poller.on_readable(resizes.fd(), [&] {
+        if (resizes.take() && options.terminal) runner->resize(terminal_size());
       });
     });
-    hurried = sandbox->hurried();
     // They were meant for the command, which has ended.
     while (signals.take()) continue;
   }
 
   if (streaming) {
-    if (hurried && !streaming->finishes_within(500))
+    if (result.hurried && !streaming->finishes_within(500))
       return result.exit_code == 0 ? kExitFailure : result.exit_code;
     streaming->finish();
+    raw.reset();
     for (const std::string& note : result.notes) remark(note);
   } else {
+    raw.reset();
     print_json(result.to_json());
   }
   input->check();
   return result.exit_code;
+}
+
+}  // namespace
+
+int run_in_fresh_sandbox(SandboxFactory& factory, const Image& image, Command command,
+                         const ForegroundOptions& options) {
+  validate_command(command, image);
+  command.timeout = factory.policy().timeout;
+  const auto open = [&](int signal_fd) {
+    auto runner = std::make_unique<OneShot>(factory);
+    const bool ready = runner->prepare(image, [&](Poller& poller) {
+      poller.on_readable(signal_fd, [&] { runner->cancel("interrupted"); });
+    });
+    return ready ? std::move(runner) : nullptr;
+  };
+  return run_in_foreground(open, std::move(command), options);
+}
+
+int run_in_session(const std::string& name, Command command, const ForegroundOptions& options) {
+  const auto open = [&](int /*signal_fd*/) {
+    return std::make_unique<SessionClient>(Locations::from_environment().state, name);
+  };
+  return run_in_foreground(open, std::move(command), options);
 }
 
 }  // namespace ironctl::cli

@@ -5,7 +5,7 @@
 #include "base/process.hpp"
 #include "cli/output.hpp"
 #include "cli/subcommands.hpp"
-#include "sandbox/run_dir.hpp"
+#include "session/audit.hpp"
 
 namespace ironctl::cli {
 namespace {
@@ -24,7 +24,7 @@ int run_image(const Arguments& arguments) {
 
 void sweep() {
   try {
-    sweep_run_dirs(Locations::from_environment().state);
+    sweep_leftovers(Locations::from_environment().state);
   } catch (const Error&) {
     // A command that needs the folder will say what is wrong with it.
     return;
@@ -46,6 +46,15 @@ int main(int argc, char** argv) {
        .passes_on = true},
       policy_show_command(),
       spec_command(),
+      start_command(),
+      stop_command(),
+      rm_command(),
+      ps_command(),
+      stats_command(),
+      logs_command(),
+      diff_command(),
+      apply_command(),
+      estop_command(),
       doctor_command(),
       {"version", "Print the version", {{"--json", "", "Print JSON"}}, run_version},
       {"--version", "", {}, run_version},

@@ -8,7 +8,7 @@
 #include "cli/command_line.hpp"
 #include "cli/foreground.hpp"
 #include "policy/resolve.hpp"
-#include "sandbox/run_dir.hpp"
+#include "session/audit.hpp"
 
 namespace ironctl::cli {
 namespace {
@@ -46,7 +46,7 @@ Policy shell_policy(const Locations& locations) {
 
 int run_shell(const std::vector<std::string>& words) {
   const Locations locations = Locations::from_environment();
-  sweep_run_dirs(locations.state);
+  sweep_leftovers(locations.state);
   SandboxFactory factory(shell_policy(locations), locations);
   const Image image = factory.open_image(factory.policy().image);
   if (image.shell.empty())
@@ -55,7 +55,7 @@ int run_shell(const std::vector<std::string>& words) {
   // Agents write for bash.
   Command command{.argv = {image.bash.empty() ? image.shell : image.bash}};
   command.argv.insert(command.argv.end(), words.begin(), words.end());
-  return run_in_foreground(factory, image, std::move(command), false);
+  return run_in_fresh_sandbox(factory, image, std::move(command), {});
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 
 #include "cli/command_line.hpp"
 
-// One source file each.
 namespace ironctl::cli {
 
 Subcommand doctor_command();
@@ -10,5 +9,15 @@ Subcommand exec_command();
 Subcommand mcp_serve_command();
 Subcommand policy_show_command();
 Subcommand spec_command();
+
+Subcommand start_command();
+Subcommand stop_command();
+Subcommand rm_command();
+Subcommand estop_command();
+Subcommand ps_command();
+Subcommand stats_command();
+Subcommand logs_command();
+Subcommand diff_command();
+Subcommand apply_command();
 
 }  // namespace ironctl::cli

@@ -15,6 +15,7 @@ class Gateway {
 
   // Listens on the host. Not before a command starts, since sandboxes that wait would hold the ports.
   void publish();
+  void unpublish() { listeners_.clear(); }
   // For a connection that the guest has announced.
   void accept(uint32_t id);
   void watch(Poller& poller);

@@ -42,6 +42,12 @@ bool names_loopback(const Endpoint& target) {
                         : target.host == "localhost" || target.host.ends_with(".localhost");
 }
 
+std::string flags_for(const Endpoint& target) {
+  const bool by_name = !target.address && names_loopback(target);
+  return "--allow-host " + target.text() +
+         (by_name ? fmt::format(" --allow-host 127.0.0.1:{}", target.port) : "");
+}
+
 class Connection {
  public:
   Connection(ProxyContext& context, const Fd& client) : context_(context), client_(client) {}
@@ -106,7 +112,7 @@ class Connection {
     const EgressRules& rules = context_.rules;
     // Clients send even localhost to a proxy, and mostly mean a server in the sandbox.
     if (names_loopback(target) && !rules.lists(target) && open_in_guest(target.port)) return;
-    if (!rules.permits(target)) refuse(target, "is not allowed", "--allow-host " + target.text());
+    if (!rules.permits(target)) refuse(target, "is not allowed", flags_for(target));
     const bool direct = names_loopback(target) || (target.address && rules.lists(target));
     upstream_ = direct ? nullptr : context_.upstreams.choose(target, tunnel);
     try {

@@ -1,12 +1,16 @@
 #include "guest/commands.hpp"
 
+#include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "base/error.hpp"
 #include "base/spawn.hpp"
+#include "guest/lineage.hpp"
 
 namespace ironctl::guest {
 namespace {
@@ -14,6 +18,7 @@ namespace {
 // The codes that a shell gives.
 constexpr int kNotFound = 127;
 constexpr int kCannotRun = 126;
+constexpr size_t kBackgroundPiece = 16384;
 
 // posix_spawnp searches the caller's PATH, and the child inherits the caller's folder.
 void adopt_surroundings(const wire::Start& request) {
@@ -30,6 +35,18 @@ void end_all_other_processes() {
   }
 }
 
+void set_size(const Fd& terminal, const wire::TerminalSize& size) {
+  const winsize window{size.rows, size.columns, 0, 0};
+  ::ioctl(terminal.get(), TIOCSWINSZ, &window);
+}
+
+Fd open_terminal(const wire::TerminalSize& size) {
+  Fd terminal(check(::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC), "open a terminal"));
+  check(::unlockpt(terminal.get()), "unlock the terminal");
+  set_size(terminal, size);
+  return terminal;
+}
+
 }  // namespace
 
 void Commands::start(uint32_t id, const wire::Start& request) {
@@ -37,27 +54,53 @@ void Commands::start(uint32_t id, const wire::Start& request) {
   Pipe out = make_bulk_pipe();
   Pipe err = make_bulk_pipe();
   const int err_fd = (request.merge_output ? out : err).write.get();
-  link_.import_stream(wire::stdin_of(id), std::move(in.write));
-  link_.export_stream(wire::stdout_of(id), std::move(out.read));
-  link_.export_stream(wire::stderr_of(id), std::move(err.read));
+  Running& running = running_[id];
+  std::optional<int> failure;
   try {
+    if (request.terminal.rows > 0) running.terminal = open_terminal(request.terminal);
     adopt_surroundings(request);
-    const pid_t pid = spawn({.program = request.program,
-                             .argv = request.argv,
-                             .environment = request.environment,
-                             .stdio = {in.read.get(), out.write.get(), err_fd},
-                             .new_session = true});
-    running_[id] = pid;
+    mark_lineage(id);
+    running.pid = spawn({.program = request.program,
+                         .argv = request.argv,
+                         .environment = request.environment,
+                         .stdio = {in.read.get(), out.write.get(), err_fd},
+                         .new_session = true,
+                         .terminal = running.terminal ? ::ptsname(running.terminal.get()) : ""});
   } catch (const Error& error) {
     constexpr size_t kLongestMessage = 4096;
     write_all(err_fd, "ironctl: " + std::string(error.what()).substr(0, kLongestMessage) + "\n", "stderr");
-    conclude(id, W_EXITCODE(error.code() == ENOENT ? kNotFound : kCannotRun, 0));
+    running.terminal.reset();
+    failure = error.code() == ENOENT ? kNotFound : kCannotRun;
   }
+  link_.import_stream(wire::stdin_of(id),
+                      running.terminal ? duplicate(running.terminal.get()) : std::move(in.write));
+  link_.export_stream(wire::stdout_of(id),
+                      running.terminal ? duplicate(running.terminal.get()) : std::move(out.read));
+  link_.export_stream(wire::stderr_of(id), std::move(err.read));
+  if (failure) conclude(id, W_EXITCODE(*failure, 0));
 }
 
 void Commands::signal(uint32_t id, int number) {
   // To the whole group, as a terminal would.
-  if (running_.contains(id)) ::kill(-running_.at(id), number);
+  if (running_.contains(id)) ::kill(-running_.at(id).pid, number);
+  link_.send(wire::Type::kSignalled, id);
+}
+
+void Commands::resize(uint32_t id, const wire::TerminalSize& size) {
+  if (!running_.contains(id) || !running_.at(id).terminal) return;
+  set_size(running_.at(id).terminal, size);
+  // Not every gVisor tells them.
+  for (const pid_t pid : processes_of(id)) ::kill(pid, SIGWINCH);
+}
+
+void Commands::cancel(uint32_t id) {
+  // If they cannot be ended, the host gets no answer and ends the sandbox.
+  while (running_.contains(id) || !processes_of(id).empty()) {
+    if (running_.contains(id)) ::kill(running_.at(id).pid, SIGKILL);
+    for (const pid_t pid : processes_of(id)) ::kill(pid, SIGKILL);
+    ::usleep(500);
+    reap();
+  }
   link_.send(wire::Type::kSignalled, id);
 }
 
@@ -65,18 +108,35 @@ void Commands::reap() {
   int status = 0;
   for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
     const auto ended = std::find_if(running_.begin(), running_.end(),
-                                    [pid](const auto& entry) { return entry.second == pid; });
+                                    [pid](const auto& entry) { return entry.second.pid == pid; });
     if (ended != running_.end()) conclude(ended->first, status);
   }
 }
 
 void Commands::conclude(uint32_t id, int wait_status) {
   running_.erase(id);
-  end_all_other_processes();
+  if (!lasting_) end_all_other_processes();
   link_.drop(wire::stdin_of(id));
-  link_.wind_down(wire::stdout_of(id));
-  link_.wind_down(wire::stderr_of(id));
+  for (const uint32_t stream : {wire::stdout_of(id), wire::stderr_of(id)}) {
+    if (Fd pipe = link_.wind_down(stream); pipe && lasting_) lingering_.push_back({stream, std::move(pipe)});
+  }
   link_.send(wire::Type::kExit, id, wire::encode(wire::Number{static_cast<uint32_t>(wait_status)}));
+}
+
+void Commands::watch(Poller& poller) {
+  lingering_.remove_if([](const Lingering& lingering) { return !lingering.pipe; });
+  if (link_.backlog() > kBackgroundPiece) return;
+  for (Lingering& lingering : lingering_) {
+    if (!link_.active(lingering.stream))
+      poller.on_readable(lingering.pipe.get(), [this, &lingering] { read_lingering(lingering); });
+  }
+}
+
+void Commands::read_lingering(Lingering& lingering) {
+  std::array<char, kBackgroundPiece> buffer{};
+  const ssize_t count = ::read(lingering.pipe.get(), buffer.data(), buffer.size());
+  if (count > 0) link_.send(wire::Type::kBackground, 0, {buffer.data(), static_cast<size_t>(count)});
+  if (count == 0 || (count < 0 && errno != EAGAIN)) lingering.pipe.reset();
 }
 
 }  // namespace ironctl::guest

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <list>
 #include <map>
 
 #include "wire/link.hpp"
@@ -13,16 +14,35 @@ class Commands {
  public:
   explicit Commands(wire::Link& link) : link_(link) {}
 
+  // From now on, processes outlive their command.
+  void make_lasting() { lasting_ = true; }
+
   void start(uint32_t id, const wire::Start& request);
   void signal(uint32_t id, int number);
+  void resize(uint32_t id, const wire::TerminalSize& size);
+  void cancel(uint32_t id);
   // Collects every child that has ended, orphans included.
   void reap();
+  void watch(Poller& poller);
 
  private:
+  struct Running {
+    pid_t pid = 0;
+    Fd terminal;
+  };
+  // A finished command's pipe. A server that it left would die of SIGPIPE if nobody read on.
+  struct Lingering {
+    uint32_t stream;
+    Fd pipe;
+  };
+
   void conclude(uint32_t id, int wait_status);
+  void read_lingering(Lingering& lingering);
 
   wire::Link& link_;
-  std::map<uint32_t, pid_t> running_;
+  bool lasting_ = false;
+  std::map<uint32_t, Running> running_;
+  std::list<Lingering> lingering_;
 };
 
 }  // namespace ironctl::guest

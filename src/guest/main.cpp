@@ -13,6 +13,7 @@
 #include "base/spawn.hpp"
 #include "guest/commands.hpp"
 #include "guest/filter.hpp"
+#include "guest/lineage.hpp"
 #include "guest/network.hpp"
 #include "guest/observe.hpp"
 
@@ -50,6 +51,7 @@ class Init {
         children_.take();
         commands_.reap();
       });
+      commands_.watch(poller);
       network_.watch(poller);
       link_.watch(poller);
       poller.wait();
@@ -66,6 +68,13 @@ class Init {
         return commands_.start(frame.id, wire::decode<wire::Start>(frame.payload));
       case wire::Type::kSignal:
         return commands_.signal(frame.id, static_cast<int>(wire::decode<wire::Number>(frame.payload).value));
+      case wire::Type::kResize:
+        return commands_.resize(frame.id, wire::decode<wire::TerminalSize>(frame.payload));
+      case wire::Type::kCancel:
+        return commands_.cancel(frame.id);
+      case wire::Type::kPing:
+        return link_.send(wire::Type::kPong, 0,
+                          wire::encode(wire::Number{static_cast<uint32_t>(all_processes().size() + 1)}));
       case wire::Type::kDial:
         return network_.dial(frame.id, wire::decode<wire::Dial>(frame.payload));
       default:
@@ -78,6 +87,7 @@ class Init {
     // Without it the filter may be refused, and the host is about to refuse this sandbox with a better
     // reason.
     if (report.no_new_privileges) install_second_filter(setup.forbid_setid);
+    if (setup.lasting) commands_.make_lasting();
     if (setup.proxy) network_.open_proxy();
     write_unless_empty(wire::kGitConfigPath, setup.git_config);
     write_unless_empty(wire::kGitIgnorePath, setup.git_ignore);

@@ -4,9 +4,10 @@ mcp_lib = static_library(
   'connection.cpp',
   'line_splitter.cpp',
   'revision.cpp',
+  'sessions.cpp',
   'stdio_server.cpp',
   'tool_definitions.cpp',
   'tools.cpp',
-  dependencies: sandbox,
+  dependencies: session,
 )
-mcp = declare_dependency(link_with: mcp_lib, dependencies: sandbox)
+mcp = declare_dependency(link_with: mcp_lib, dependencies: session)

@@ -111,7 +111,7 @@ void serve_stdio(SandboxFactory& factory, const ServerOptions& options) {
   Outbox outbox;
   bool orderly = false;
   {
-    Tools tools(factory, options.warm);
+    Tools tools(factory, options.warm, std::chrono::seconds(options.session_idle_seconds));
     CallQueue queue(options.concurrency);
     Connection connection(tools, queue);
     orderly = read_requests(connection, outbox, signals);

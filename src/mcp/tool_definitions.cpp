@@ -47,6 +47,12 @@ std::string describe_files(const Policy& policy) {
   std::string text =
       policy.mounts.empty() ? "" : fmt::format(" Mounts (host:sandbox:mode): {}.", some_of(policy, "mounts"));
   if (policy.workspace.empty()) return text.empty() ? "No host files." : text.substr(1);
+  if (policy.workspace_mode == WorkspaceMode::kCopy) {
+    return fmt::format(
+        "Commands start in a private copy of the workspace {}; a person reviews and applies the changes. "
+        "Each call without a session gets a new copy.{}",
+        policy.workspace, text);
+  }
   const bool writable = policy.workspace_mode == WorkspaceMode::kReadWrite;
   return fmt::format("Commands start in the workspace {}, {}.{}", policy.workspace,
                      writable ? "whose changes are real and persist; git hooks and config, and editor and "
@@ -77,7 +83,8 @@ Json exec_input(const Policy& policy) {
                                        policy.image))},
        {"timeout_seconds", property("number", fmt::format("Default {}, at most {}.", seconds(timeouts.usual),
                                                           seconds(timeouts.longest)))},
-       {"stdin", property("string", "The command's standard input. At most 8 MiB.")}},
+       {"stdin", property("string", "The command's standard input. At most 8 MiB.")},
+       {"session", property("string", "Run in this session, from sandbox_start.")}},
       {"command"});
 }
 
@@ -92,6 +99,7 @@ Json exec_output() {
        {"omitted_bytes", property("object")},
        {"image", property("string")},
        {"containment", property("string")},
+       {"session", property("string")},
        {"notes", {{"type", "array"}, {"items", property("string")}}}},
       {"exit_code", "outcome", "stdout", "stderr"});
 }
@@ -126,7 +134,29 @@ Json define_tools(const Policy& policy, Revision revision) {
         {"destructiveHint", has_effects},
         {"openWorldHint", networked || policy.pull_missing}}},
   };
-  return Json::array({for_revision(exec, revision)});
+  const auto session_tool = [&](std::string_view name, std::string_view description, const Json& input,
+                                bool read_only, bool destructive) {
+    return for_revision({{"name", name},
+                         {"description", description},
+                         {"inputSchema", input},
+                         {"annotations",
+                          {{"readOnlyHint", read_only},
+                           {"destructiveHint", destructive},
+                           {"openWorldHint", name == "sandbox_start" && policy.pull_missing}}}},
+                        revision);
+  };
+  const Json handle = object_schema({{"session", property("string", "From sandbox_start.")}}, {"session"});
+  return Json::array({
+      for_revision(exec, revision),
+      session_tool("sandbox_start",
+                   "Start a sandbox whose files and background processes last between calls. Returns "
+                   "{session} for sandbox_exec. It expires when idle.",
+                   object_schema({{"image", property("string", "As for sandbox_exec.")}}, {}), false, false),
+      session_tool("sandbox_stop", "End a session and its processes. Workspace changes are kept.", handle,
+                   false, true),
+      session_tool("sandbox_changes", "Show what a session changed in its copy of the workspace, as a patch.",
+                   handle, true, false),
+  });
 }
 
 }  // namespace ironctl::mcp

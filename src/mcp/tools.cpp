@@ -8,6 +8,9 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "mcp/tool_definitions.hpp"
+#include "session/client.hpp"
+#include "session/one_shot.hpp"
+#include "workspace/copy/patch.hpp"
 
 namespace ironctl::mcp {
 namespace {
@@ -50,81 +53,145 @@ milliseconds timeout_argument(const Json& arguments, const Timeouts& timeouts) {
   return milliseconds(static_cast<int64_t>(std::ceil(value.get<double>() * 1000)));
 }
 
+Json tool_result(std::string_view text, const Json& structured, bool is_error, Revision revision) {
+  Json result{{"content", text_content(text)}, {"isError", is_error}};
+  if (revision >= Revision::k20250618) result["structuredContent"] = structured;
+  return result;
+}
+
+Json object_result(const Json& object, Revision revision) {
+  return tool_result(dump_json(object), object, false, revision);
+}
+
+// Sends progress, and calls `on_stop` once if the call is stopped.
+Watcher attend(const CallContext& context, std::function<void()> on_stop) {
+  return [&context, on_stop = std::move(on_stop), started = Clock::now(), reported = seconds(0),
+          stopped = false](Poller& poller) mutable {
+    poller.at(started + reported + seconds(1), [&] { context.progress(++reported); });
+    if (stopped) return;
+    poller.on_readable(context.stop.fd(), [&] {
+      stopped = true;
+      on_stop();
+    });
+  };
+}
+
+[[noreturn]] void give_up() {
+  throw Error("the command did not run: the server is ending");
+}
+
 }  // namespace
 
 Json error_result(std::string_view message) {
   return {{"content", text_content(message)}, {"isError", true}};
 }
 
+// In copy mode nothing can boot ahead, as the copy is made at the time of the call.
+Tools::Tools(SandboxFactory& factory, size_t warm, Clock::duration session_idle_limit)
+    : factory_(factory),
+      pool_(factory, is_copy_mode(factory.policy()) ? 0 : warm),
+      sessions_(factory, session_idle_limit) {}
+
 Json Tools::list(Revision revision) const {
   return define_tools(factory_.policy(), revision);
 }
 
 PreparedCall Tools::prepare(std::string_view tool, const Json& arguments) {
-  if (tool != "sandbox_exec") return {};
-  return [this, request = read_exec_arguments(arguments)](const CallContext& context) {
-    exec(request, context);
+  if (tool == "sandbox_exec")
+    return [this, request = read_exec_arguments(arguments)](const CallContext& context) {
+      exec(request, context);
+    };
+  if (tool == "sandbox_start") {
+    require_known_arguments(arguments, {"image"});
+    return [this, image = text_argument(arguments, "image")](const CallContext& context) {
+      const std::string handle =
+          sessions_.start(image.empty() ? factory_.policy().image : image, attend(context, give_up));
+      context.answer(object_result({{"session", handle}}, context.revision));
+    };
+  }
+  if (tool != "sandbox_stop" && tool != "sandbox_changes") return {};
+  require_known_arguments(arguments, {"session"});
+  const std::string handle = text_argument(arguments, "session");
+  if (tool == "sandbox_changes")
+    return [this, handle](const CallContext& context) { context.answer(changes(handle, context.revision)); };
+  return [this, handle](const CallContext& context) {
+    Json answer{{"stopped", true}};
+    if (const std::string note = sessions_.stop(handle); !note.empty()) answer["note"] = note;
+    context.answer(object_result(answer, context.revision));
   };
 }
 
 Tools::Exec Tools::read_exec_arguments(const Json& arguments) const {
-  require_known_arguments(arguments, {"command", "image", "timeout_seconds", "stdin"});
+  require_known_arguments(arguments, {"command", "image", "timeout_seconds", "stdin", "session"});
   if (member(arguments, "command").is_null())
     throw Error(R"(command is required, as in {"command": "echo hi"})");
   Exec request{text_argument(arguments, "command"), text_argument(arguments, "image"),
-               text_argument(arguments, "stdin"),
+               text_argument(arguments, "stdin"), text_argument(arguments, "session"),
                timeout_argument(arguments, timeouts_of(factory_.policy()))};
   validate_script(request.script);
   if (request.input.size() > kMaxStdin) throw Error("stdin is larger than the limit of 8 MiB");
+  if (!request.session.empty() && !request.image.empty())
+    throw Error("a session keeps the image that it was started with. Leave image out");
   if (request.image.empty()) request.image = factory_.policy().image;
   return request;
 }
 
 void Tools::exec(const Exec& request, const CallContext& context) {
-  const auto started = Clock::now();
-  seconds reported{0};
-  const auto report_progress = [&](Poller& poller) {
-    poller.at(started + reported + seconds(1), [&] { context.progress(++reported); });
-  };
-  const Image image = factory_.open_image(request.image, [&](Poller& poller) {
-    poller.on_readable(context.stop.fd(),
-                       [] { throw Error("the command did not run: the server is ending"); });
-    report_progress(poller);
-  });
   Command command{.script = request.script,
                   .timeout = request.timeout,
                   .folder = callers_folder(),
                   .input = request.input};
-  validate_command(command, image);
-  std::unique_ptr<Sandbox> sandbox;
-
-  bool stopped = false;
-  bool refilled = false;
-  const Watcher watcher = [&](Poller& poller) {
-    if (!stopped) {
-      poller.on_readable(context.stop.fd(), [&] {
-        stopped = true;
-        sandbox->kill("the call was cancelled, or the server is ending");
-      });
-    }
-    if (!refilled) {
-      poller.at(started + kRefillDelay, [&] {
-        refilled = true;
-        pool_.refill();
-      });
-    }
-    report_progress(poller);
+  Runner* runner = nullptr;
+  const Watcher attending = attend(context, [&] {
+    runner == nullptr ? give_up() : runner->cancel("the call was cancelled, or the server is ending");
+  });
+  const auto answer = [&](const Result& result) {
+    context.answer(
+        tool_result(result.to_text(), result.to_json(), !result.ended_by_itself(), context.revision));
   };
-  if (!make_ready(
-          sandbox, [&] { return pool_.take(image); }, watcher))
-    throw Error("the command did not run: the server is ending");
-  const Result result = sandbox->run(std::move(command), watcher);
+  const Watcher shared = [&](Poller& poller) { attending(poller); };
+  if (!request.session.empty()) {
+    SessionClient client(factory_.locations().state, sessions_.find(request.session, true).name());
+    runner = &client;
+    return answer(client.run(std::move(command), shared));
+  }
 
-  Json answer{{"content", text_content(result.to_text())}, {"isError", !result.ended_by_itself()}};
-  if (context.revision >= Revision::k20250618) answer["structuredContent"] = result.to_json();
-  context.answer(std::move(answer));
-  pool_.discard(std::move(sandbox));
+  const Image image = factory_.open_image(request.image, shared);
+  validate_command(command, image);
+  bool refilled = false;
+  const Watcher refilling = [&, due = Clock::now() + kRefillDelay](Poller& poller) {
+    attending(poller);
+    if (!refilled) poller.at(due, [&] { refilled = true, pool_.refill(); });
+  };
+  OneShot one_shot(factory_, &pool_);
+  one_shot.prepare(image, refilling);
+  runner = &one_shot;
+  answer(one_shot.run(std::move(command), refilling));
   if (!refilled) pool_.refill();
+}
+
+Json Tools::changes(const std::string& handle, Revision revision) {
+  const SessionDir dir = sessions_.find(handle, false);
+  if (!dir.has_copy())
+    throw Error(
+        "this session has no copy of a workspace, so there are no changes to show. That takes "
+        "--workspace-mode copy, which the operator sets");
+  const WorkspaceCopy copy = dir.copy();
+  Capture summary(factory_.policy().max_output);
+  Capture patch(factory_.policy().max_output);
+  const std::vector<Change> found = dir.changes();
+  for (const Change& change : found) {
+    const FilePatch made = make_patch(copy, change);
+    summary.append(summary_line(change, made));
+    if (!made.binary) patch.append(made.text);
+  }
+  const Json answer{{"name", dir.name()},
+                    {"changed_files", found.size()},
+                    {"summary", summary.finish().text},
+                    {"patch", patch.finish().text}};
+  return tool_result(fmt::format("{} files changed in the session {}\n{}{}", found.size(), dir.name(),
+                                 summary.finish().text, patch.finish().text),
+                     answer, false, revision);
 }
 
 }  // namespace ironctl::mcp

@@ -4,6 +4,7 @@
 
 #include "base/json.hpp"
 #include "mcp/revision.hpp"
+#include "mcp/sessions.hpp"
 #include "sandbox/pool.hpp"
 
 namespace ironctl::mcp {
@@ -23,7 +24,7 @@ using PreparedCall = std::function<void(const CallContext&)>;
 
 class Tools {
  public:
-  Tools(SandboxFactory& factory, size_t warm) : factory_(factory), pool_(factory, warm) {}
+  Tools(SandboxFactory& factory, size_t warm, Clock::duration session_idle_limit);
 
   [[nodiscard]] Json list(Revision revision) const;
   // Empty for an unknown tool. Throws for bad arguments.
@@ -34,14 +35,17 @@ class Tools {
     std::string script;
     std::string image;
     std::string input;
+    std::string session;
     std::chrono::milliseconds timeout;
   };
 
   [[nodiscard]] Exec read_exec_arguments(const Json& arguments) const;
   void exec(const Exec& request, const CallContext& context);
+  Json changes(const std::string& handle, Revision revision);
 
   SandboxFactory& factory_;
   Pool pool_;
+  Sessions sessions_;
 };
 
 // The result of a call that failed in a way that the model can act on.

@@ -15,7 +15,7 @@ namespace ironctl {
 
 constexpr uint32_t kGuestId = 65532;
 
-enum class WorkspaceMode { kReadOnly, kReadWrite };
+enum class WorkspaceMode { kReadOnly, kReadWrite, kCopy };
 enum class Network { kDeny, kRestricted, kAllow };
 
 struct PublishedPort {

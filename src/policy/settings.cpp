@@ -19,7 +19,7 @@ using Texts = std::vector<std::string>;
 
 constexpr uint64_t kTiB = 1024 * kGiB;
 constexpr size_t kMostListed = 1000;
-constexpr std::array<std::string_view, 2> kModes{"ro", "rw"};
+constexpr std::array<std::string_view, 3> kModes{"ro", "rw", "copy"};
 constexpr std::array<std::string_view, 3> kNetworks{"deny", "restricted", "allow"};
 constexpr std::array<std::string_view, 2> kPulls{"never", "missing"};
 constexpr std::array<std::string_view, 2> kTruths{"false", "true"};
@@ -168,7 +168,8 @@ constexpr std::array kSettings{
     Setting{"workspace", "--workspace", Kind::kText, "DIR", "The project, shown at its own path (none)",
             [](Policy& policy, Given given) { policy.workspace = path_in(given); },
             [](const Policy& policy) { return one(policy.workspace); }},
-    Setting{"workspace_mode", "--workspace-mode", Kind::kText, "ro|rw", "Whether commands may change it (ro)",
+    Setting{"workspace_mode", "--workspace-mode", Kind::kText, "ro|rw|copy",
+            "Whether commands change it, or a copy (ro)",
             [](Policy& policy, Given given) {
               policy.workspace_mode = static_cast<WorkspaceMode>(choose(given, kModes));
             },

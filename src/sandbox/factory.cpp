@@ -1,18 +1,23 @@
 #include "sandbox/factory.hpp"
 
+#include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/process.hpp"
 
 namespace ironctl {
 
-FilePlan plan_files(const Policy& policy, const Locations& locations, const Image& image) {
+FilePlan plan_files(const Policy& policy, const Locations& locations, const Image& image,
+                    const std::string& copy) {
+  if (policy.workspace_mode == WorkspaceMode::kCopy && !policy.workspace.empty() && copy.empty()) {
+    throw Error("in copy mode the mounts depend on a session's copy. Use --workspace-mode ro here");
+  }
   const std::string guest = real_path(bundled_file("ironctl-guest"));
   std::vector<std::string> programs;
   if (policy.writes_to_host()) {
     programs = {own_program(), guest, bundled_file("ironctl-image")};
     if (const auto runsc = find_program(Runsc::name_for(policy.runsc))) programs.push_back(*runsc);
   }
-  auto view = std::make_unique<HostView>(HostView::Inputs{policy, locations, image.mounts, programs});
+  auto view = std::make_unique<HostView>(HostView::Inputs{policy, locations, image.mounts, programs, copy});
   std::vector<Mount> mounts = view->mounts();
   mounts.push_back({.source = guest, .destination = std::string(kInitPath), .immutable = true});
   RootLayout root = plan_root(image, mounts);
@@ -31,9 +36,9 @@ Image SandboxFactory::open_image(const std::string& name, const Watcher& also) {
   return ironctl::open_image(Store(locations_.store), policy_, name, also);
 }
 
-std::unique_ptr<Sandbox> SandboxFactory::boot(Image image, bool ahead) {
+std::unique_ptr<Sandbox> SandboxFactory::boot(Image image, const BootOptions& options) {
   IdMap ids = IdMap::for_policy(policy_);
-  FilePlan files = plan_files(policy_, locations_, image);
+  FilePlan files = plan_files(policy_, locations_, image, options.copy);
   return std::make_unique<Sandbox>(Sandbox::Blueprint{
       .policy = policy_,
       .locations = locations_,
@@ -44,7 +49,8 @@ std::unique_ptr<Sandbox> SandboxFactory::boot(Image image, bool ahead) {
       .view = std::move(files.view),
       .root = std::move(files.root),
       .ids = std::move(ids),
-      .ahead = ahead,
+      .ahead = options.ahead,
+      .session = options.session,
   });
 }
 

@@ -6,6 +6,12 @@
 
 namespace ironctl {
 
+struct BootOptions {
+  bool ahead = false;  // no command is waiting for it
+  std::string session;
+  std::string copy;  // of the workspace, in copy mode
+};
+
 // Makes the sandboxes of one policy, from any thread. It must outlive them.
 class SandboxFactory {
  public:
@@ -18,8 +24,8 @@ class SandboxFactory {
   const CgroupParent& cgroups();
 
   [[nodiscard]] Image open_image(const std::string& name, const Watcher& also = {});
-  // Returns as soon as the boot has begun. `ahead` says that no command is waiting for it.
-  std::unique_ptr<Sandbox> boot(Image image, bool ahead = false);
+  // Returns as soon as the boot has begun.
+  std::unique_ptr<Sandbox> boot(Image image, const BootOptions& options = {});
 
  private:
   const Policy policy_;
@@ -35,6 +41,7 @@ struct FilePlan {
   RootLayout root;
 };
 
-FilePlan plan_files(const Policy& policy, const Locations& locations, const Image& image);
+FilePlan plan_files(const Policy& policy, const Locations& locations, const Image& image,
+                    const std::string& copy);
 
 }  // namespace ironctl

@@ -1,8 +1,10 @@
 sandbox_lib = static_library(
   'sandbox',
   'capture.cpp',
+  'command.cpp',
   'containment.cpp',
   'diagnosis.cpp',
+  'execution.cpp',
   'factory.cpp',
   'id_map.cpp',
   'limits/cgroup.cpp',
@@ -18,6 +20,7 @@ sandbox_lib = static_library(
   'runsc.cpp',
   'sandbox.cpp',
   'spec.cpp',
+  'stop_switch.cpp',
   dependencies: [image, egress, workspace],
 )
 sandbox = declare_dependency(link_with: sandbox_lib, dependencies: [image, egress, workspace])

@@ -107,7 +107,7 @@ void Pool::fill() {
   for (const std::string& name : make_room()) {
     if (closing_.raised()) return;
     try {
-      std::unique_ptr<Sandbox> sandbox = factory_.boot(factory_.open_image(name, give_up), true);
+      std::unique_ptr<Sandbox> sandbox = factory_.boot(factory_.open_image(name, give_up), {.ahead = true});
       const std::lock_guard lock(mutex_);
       waiting_.push_back(std::move(sandbox));
       filled_.raise();

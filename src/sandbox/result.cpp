@@ -25,6 +25,7 @@ Json Result::to_json() const {
       {"image", image},
       {"containment", containment},
   };
+  if (!session.empty()) json["session"] = session;
   if (!notes.empty()) json["notes"] = notes;
   return json;
 }

@@ -25,7 +25,10 @@ struct Result {
   std::chrono::milliseconds duration{};
   std::string image;
   std::string containment;
+  std::string session;  // the stopped one that holds a one-shot command's changes
   Traffic traffic;
+  // A signal ended the command, or came after its end, so nobody should wait for a stalled reader.
+  bool hurried = false;
   // What ironctl has to say about the run, apart from the command's own output.
   std::vector<std::string> notes;
 

@@ -48,8 +48,11 @@ void RunDir::record_cgroups(const std::vector<std::string>& folders) const {
   if (!folders.empty()) write_file(path() + std::string(kCgroupRecord), join(folders, "\n"));
 }
 
-void sweep_run_dirs(const std::string& state) {
-  sweep_owned_dirs(runs_folder(state), remove_cgroups);
+void sweep_run_dirs(const std::string& state, const std::function<void(const std::string&)>& salvage) {
+  sweep_owned_dirs(runs_folder(state), [&](const std::string& folder) {
+    salvage(folder);
+    return remove_cgroups(folder);
+  });
 }
 
 }  // namespace ironctl

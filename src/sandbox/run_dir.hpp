@@ -25,6 +25,7 @@ class RunDir {
 };
 
 // Removes what sandboxes have left whose owner was killed.
-void sweep_run_dirs(const std::string& state);
+// `salvage` is given each one's folder first.
+void sweep_run_dirs(const std::string& state, const std::function<void(const std::string&)>& salvage);
 
 }  // namespace ironctl

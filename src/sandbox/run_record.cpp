@@ -1,6 +1,8 @@
 #include "sandbox/run_record.hpp"
 
+#include <fmt/core.h>
 #include <sys/file.h>
+#include <unistd.h>
 
 #include <nlohmann/json.hpp>
 
@@ -28,8 +30,19 @@ void RunRecord::save() const {
                                                    {"runsc_birth", runsc_birth}}));
 }
 
-void mark_busy(const std::string& bundle) {
-  write_file(bundle + "/busy", "");
+// Only `ps` and `stats` depend on it, so a full disk must not end the sandbox.
+void publish_status(const std::string& bundle, std::optional<uint32_t> processes) {
+  const Fd file(::open((bundle + "/status").c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+  const std::string text = fmt::format("{:<10}", processes ? std::to_string(*processes) : "silent");
+  std::ignore = ::write(file.get(), text.data(), text.size());
+}
+
+void ask_to_stop(const std::string& bundle) {
+  const Fd made(::open((bundle + "/stop").c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+}
+
+bool was_asked_to_stop(const std::string& bundle) {
+  return exists(bundle + "/stop");
 }
 
 std::vector<RunRecord> list_runs(const std::string& state) {
@@ -41,10 +54,12 @@ std::vector<RunRecord> list_runs(const std::string& state) {
       if (lock_file(open_dir(bundle), LOCK_SH | LOCK_NB)) continue;
       const Json json = parse_json(read_file(bundle + "/record.json"));
       if (json.at("version") != 1) continue;
+      const auto status = try_read_file(bundle + "/status");
       runs.push_back({name, bundle, json.at("session"), json.at("image"), json.at("profile"),
                       static_cast<Network>(std::clamp(json.at("network").get<int>(), 0, 2)),
                       json.at("published_ports"), json.at("memory"), json.at("cpus"), json.at("started"),
-                      json.at("owner"), json.at("runsc"), json.at("runsc_birth"), exists(bundle + "/busy")});
+                      json.at("owner"), json.at("runsc"), json.at("runsc_birth"), status.has_value(),
+                      to_integer(trim(status.value_or("1")))});
     } catch (const std::exception&) {
       // It is just starting or ending, or is damaged.
       continue;

@@ -27,12 +27,18 @@ struct RunRecord {
   uint64_t runsc_birth = 0;
   // False while it waits in a pool.
   bool busy = false;
+  // Nothing if its init has stopped answering.
+  std::optional<uint32_t> processes;
 
   void save() const;
 };
 
-// Cheaper than saving the record again.
-void mark_busy(const std::string& bundle);
+// The part of a record that changes. The first call marks the sandbox busy.
+void publish_status(const std::string& bundle, std::optional<uint32_t> processes);
+
+// So that its owner can tell a stop from a crash.
+void ask_to_stop(const std::string& bundle);
+bool was_asked_to_stop(const std::string& bundle);
 
 // Those whose owner lives. A record that cannot be read is left out.
 std::vector<RunRecord> list_runs(const std::string& state);

@@ -1,6 +1,5 @@
 #include "wire/link.hpp"
 
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -49,13 +48,14 @@ void Link::export_bytes(uint32_t id, std::string_view bytes) {
   pump_export(id);
 }
 
-void Link::wind_down(uint32_t id) {
+Fd Link::wind_down(uint32_t id) {
   const auto found = exports_.find(id);
-  if (found == exports_.end()) return;
-  int waiting = 0;
-  ::ioctl(found->second.source.get(), FIONREAD, &waiting);
-  found->second.left = waiting;
+  if (found == exports_.end()) return {};
+  Fd source = duplicate(found->second.source.get());
+  // As much as a pipe can hold, so that a writer who never rests cannot keep it going.
+  found->second.left = kWindow;
   pump_export(id);
+  return source;
 }
 
 void Link::import_stream(uint32_t id, Fd sink) {
@@ -154,6 +154,7 @@ void Link::dispatch(Type type, uint32_t id, std::string_view payload) {
       throw Error("a stream on the control socket overran its window");
     }
     stream.ended = type == Type::kEnd;
+    if (tap_) tap_(id, payload);
     if (stream.consumer) {
       stream.consumer(payload);
       stream.owed += payload.size();

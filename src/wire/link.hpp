@@ -32,8 +32,12 @@ class Link {
   // Sends what `source` yields until it ends. If the peer refuses the stream, `source` is closed.
   void export_stream(uint32_t id, Fd source);
   void export_bytes(uint32_t id, std::string_view bytes);
-  // Ends a pipe's stream after what it holds now, whoever still has it open.
-  void wind_down(uint32_t id);
+  // Ends a stream once its source has no more just now, whoever still has that open. Returns a copy of the
+  // source, if the stream was still going.
+  Fd wind_down(uint32_t id);
+  [[nodiscard]] size_t backlog() const { return outgoing_.size(); }
+  // Is shown the data of every stream that arrives.
+  void set_tap(std::function<void(uint32_t id, std::string_view)> tap) { tap_ = std::move(tap); }
 
   // `sink` is closed at the stream's end; if it breaks, the stream is refused.
   void import_stream(uint32_t id, Fd sink);
@@ -86,6 +90,7 @@ class Link {
   Fd socket_;
   Handler handler_;
   std::function<void()> gate_;
+  std::function<void(uint32_t, std::string_view)> tap_;
   ByteQueue incoming_;
   ByteQueue outgoing_;
   std::map<uint32_t, Export> exports_;

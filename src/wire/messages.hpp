@@ -21,12 +21,17 @@ enum class Type : uint32_t {
   kSetup,
   kStart,
   kSignal,
+  kResize,
+  kCancel,  // ends the command's processes, and no others
+  kPing,
   kDial,  // the id is a new connection's
   // To the host.
   kReport,
   kSignalled,
-  kProxy,  // a program has connected to the proxy; the id is the new connection's
-  kExit,   // carries a wait status; some of the command's output may still follow
+  kPong,        // carries the number of processes
+  kBackground,  // output of processes that a command has left behind
+  kProxy,       // a program has connected to the proxy; the id is the new connection's
+  kExit,        // carries a wait status; some of the command's output may still follow
 };
 
 struct Frame {
@@ -69,6 +74,8 @@ struct Setup {
   // Booted ahead of need, so there is time to get ready for the command.
   bool warm_up = false;
 
+  // A session's: processes outlive their command.
+  bool lasting = false;
   bool proxy = false;
   // For a sandbox that can write to the host.
   bool forbid_setid = false;
@@ -76,7 +83,7 @@ struct Setup {
   std::string git_config;
   std::string git_ignore;
 
-  void visit(auto& field) { field(warm_up, proxy, forbid_setid, git_config, git_ignore); }
+  void visit(auto& field) { field(warm_up, lasting, proxy, forbid_setid, git_config, git_ignore); }
 };
 
 // Asks for a connection to a port of the guest's loopback.
@@ -107,6 +114,14 @@ struct Report {
   }
 };
 
+// No rows means no terminal.
+struct TerminalSize {
+  uint16_t rows = 0;
+  uint16_t columns = 0;
+
+  void visit(auto& field) { field(rows, columns); }
+};
+
 struct Start {
   std::string program;
   std::vector<std::string> argv;
@@ -115,7 +130,11 @@ struct Start {
   // Sends stderr down stdout's pipe, which keeps their order.
   bool merge_output = false;
 
-  void visit(auto& field) { field(program, argv, environment, folder, merge_output); }
+  TerminalSize terminal;
+
+  void visit(auto& field) {
+    field(program, argv, environment, folder, merge_output, terminal.rows, terminal.columns);
+  }
 };
 
 struct Number {

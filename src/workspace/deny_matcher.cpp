@@ -3,16 +3,31 @@
 #include <fmt/core.h>
 #include <fnmatch.h>
 
-#include <climits>
+#include <span>
 
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/text.hpp"
+#include "policy/paths.hpp"
 
 namespace ironctl {
 namespace {
 
 constexpr std::string_view kAnyDepth = "**";
+
+// Ends a loop of links that grows with each turn.
+constexpr size_t kMostParts = 128;
+
+void add_tails(std::span<const std::string> parts, std::span<const std::string> names,
+               std::vector<std::string>& tails) {
+  if (names.empty() || parts.empty()) return tails.push_back(join({parts.begin(), parts.end()}, "/"));
+  if (parts[0] == kAnyDepth) {
+    add_tails(parts.subspan(1), names, tails);
+    add_tails(parts, names.subspan(1), tails);
+  } else if (::fnmatch(parts[0].c_str(), names[0].c_str(), 0) == 0) {
+    add_tails(parts.subspan(1), names.subspan(1), tails);
+  }
+}
 
 // The one name that a part matches, or nothing if it has wildcards.
 std::optional<std::string> literal_name(const std::string& part) {
@@ -25,6 +40,12 @@ std::optional<std::string> literal_name(const std::string& part) {
 }
 
 }  // namespace
+
+std::vector<std::string> patterns_below(const std::string& pattern, const std::string& folder) {
+  std::vector<std::string> tails;
+  add_tails(split(pattern, '/'), split(folder, '/'), tails);
+  return tails;
+}
 
 DenyMatcher::DenyMatcher(const std::vector<std::string>& patterns, FolderWatch& watch, Callbacks callbacks)
     : watch_(watch), callbacks_(std::move(callbacks)) {
@@ -81,10 +102,15 @@ void DenyMatcher::consider(const std::string& folder, const std::string& name, S
     if (S_ISDIR(status.st_mode)) enter(path, step);
   } else if (!S_ISLNK(status.st_mode)) {
     if (S_ISDIR(status.st_mode) || next.part == patterns_[step.pattern].size()) enter(path, next);
-  } else if (exists(path)) {
+  } else {
     callbacks_.on_link(path);
-    const std::string target = real_path(path);
-    enter(target == "/" ? "" : target, next);
+    // As a pattern of its own, each step of the target is watched too, and one that is missing yet.
+    std::vector<std::string> parts = split(as_pattern(absolute_path(read_link(AT_FDCWD, path), folder)), '/');
+    parts.insert(parts.end(), patterns_[step.pattern].begin() + static_cast<ptrdiff_t>(next.part),
+                 patterns_[step.pattern].end());
+    if (parts.size() > kMostParts || !derived_.insert(join(parts, "/")).second) return;
+    patterns_.push_back(std::move(parts));
+    enter("", {patterns_.size() - 1, 0});
   }
 }
 

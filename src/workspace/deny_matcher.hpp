@@ -1,11 +1,16 @@
 #pragma once
 
+#include <deque>
 #include <functional>
+#include <set>
 #include <vector>
 
 #include "workspace/folder_watch.hpp"
 
 namespace ironctl {
+
+// What is left of a pattern for the paths below a folder, in each way that it can match that far.
+std::vector<std::string> patterns_below(const std::string& pattern, const std::string& folder);
 
 // Finds what a set of absolute globs matches, now and as folders change. A `**` stands for any number of
 // folders, and is the only thing that makes it walk a tree.
@@ -32,7 +37,8 @@ class DenyMatcher {
   void enter(const std::string& folder, Step step);
   void consider(const std::string& folder, const std::string& name, Step step);
 
-  std::vector<std::vector<std::string>> patterns_;
+  std::deque<std::vector<std::string>> patterns_;
+  std::set<std::string> derived_;
   FolderWatch& watch_;
   Callbacks callbacks_;
 };

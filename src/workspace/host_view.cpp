@@ -91,6 +91,8 @@ HostView::HostView(const Inputs& inputs) : workspace_(inputs.policy.workspace) {
   for (const std::string& path : hidden_) {
     if (!is_below_any(path, hidden_)) cover(path, blank(inputs.locations, is_folder(path)), false);
   }
+  // It needs no masks or protection: what is denied was left out, and only `apply` brings anything back.
+  if (!inputs.copy.empty()) mounts_.push_back({inputs.copy, workspace_, true});
   if (inputs.policy.package_cache)
     mounts_.push_back({prepare_package_cache(inputs.locations, workspace_), std::string(kGuestCache), true});
   planned_ = true;
@@ -117,7 +119,7 @@ void HostView::add_shown(const Inputs& inputs) {
   for (const std::string& path : inputs.programs) protected_.push_back({path});
   if (!workspace_.empty()) {
     const bool writable = policy.workspace_mode == WorkspaceMode::kReadWrite;
-    shown_.push_back({workspace_, workspace_, writable});
+    if (inputs.copy.empty()) shown_.push_back({workspace_, workspace_, writable});
     const auto add_protected = [this](const std::vector<ProtectedPath>& paths) {
       protected_.insert(protected_.end(), paths.begin(), paths.end());
     };
@@ -128,21 +130,7 @@ void HostView::add_shown(const Inputs& inputs) {
       };
       if (std::none_of(shown_.begin(), shown_.end(), in_place))
         shown_.push_back({linked->common_dir, linked->common_dir, writable});
-      add_protected(protected_in_git_dir(linked->common_dir));
-      if (linked->git_dir != linked->common_dir) {
-        // This worktree's own folder is let out of the protection of them all.
-        std::erase_if(protected_, [&](const ProtectedPath& entry) {
-          return entry.path == linked->common_dir + "/worktrees";
-        });
-        for (const std::string& name : list_dir(open_dir(linked->common_dir + "/worktrees").get())) {
-          if (const std::string other = absolute_path(name, linked->common_dir + "/worktrees");
-              other != linked->git_dir)
-            protected_.push_back({other});
-        }
-        add_protected({{linked->git_dir + "/commondir"},
-                       {linked->git_dir + "/gitdir"},
-                       {linked->git_dir + "/config.worktree"}});
-      }
+      add_protected(protected_in_git_dir(linked->common_dir, linked->git_dir));
     }
   }
   for (const Mount& mount : shown_) {
@@ -167,8 +155,9 @@ void HostView::find_hidden(const Policy& policy, const std::vector<std::string>&
   // A pattern may also name a path as the sandbox sees it.
   for (const std::string& pattern : policy.deny_paths) {
     for (const Mount& mount : policy.mounts) {
-      if (mount.source != mount.destination && is_within(pattern, mount.destination))
-        patterns.push_back(as_pattern(mount.source) + pattern.substr(mount.destination.size()));
+      if (mount.source == mount.destination) continue;
+      for (const std::string& tail : patterns_below(pattern, mount.destination))
+        patterns.push_back(as_pattern(mount.source) + "/" + tail);
     }
   }
   for (const std::string& folder : own_folders) patterns.push_back(as_pattern(folder));
@@ -188,6 +177,9 @@ void HostView::find_hidden(const Policy& policy, const std::vector<std::string>&
 
 void HostView::on_denied(const std::string& path) {
   if (planned_) {
+    // A folder above it may have been replaced.
+    if (held_.contains(path) && !same_file(status_at(AT_FDCWD, path).value_or(FileStatus{}), held_.at(path)))
+      breach_ = path + " was replaced on the host";
     if (is_shown(path) && !hidden_.contains(path) && !is_below_any(path, hidden_))
       breach_ = fmt::format("the denied path {} appeared while the sandbox ran", path);
     return;
@@ -255,6 +247,14 @@ std::vector<std::string> HostView::writable_folders() const {
 bool HostView::is_shown(const std::string& path) const {
   return std::any_of(shown_.begin(), shown_.end(),
                      [&](const Mount& mount) { return is_within(path, mount.source); });
+}
+
+std::set<std::string> HostView::hidden_under(const Policy& policy, const Locations& locations) {
+  Policy read_only = policy;
+  read_only.workspace_mode = WorkspaceMode::kReadOnly;
+  read_only.mounts.clear();
+  read_only.package_cache = false;
+  return HostView({read_only, locations}).hidden_;
 }
 
 std::string HostView::hidden_in_workspace() const {

@@ -22,6 +22,8 @@ class HostView {
     std::vector<Mount> image_mounts;
     // Besides the policy's own files: programs that the host will run again.
     std::vector<std::string> programs;
+    // A private copy to show in the workspace's place.
+    std::string copy;
   };
 
   explicit HostView(const Inputs& inputs);
@@ -31,6 +33,8 @@ class HostView {
   ~HostView();
 
   [[nodiscard]] const std::vector<Mount>& mounts() const { return mounts_; }
+  // The paths that a copy of the workspace must leave out.
+  static std::set<std::string> hidden_under(const Policy& policy, const Locations& locations);
   // As git's ignore patterns. A hidden file looks empty, and must not be committed so.
   [[nodiscard]] std::string hidden_in_workspace() const;
 

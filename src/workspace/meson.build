@@ -1,5 +1,12 @@
 workspace_lib = static_library(
   'workspace',
+  'copy/apply.cpp',
+  'copy/baseline.cpp',
+  'copy/changes.cpp',
+  'copy/line_diff.cpp',
+  'copy/make_copy.cpp',
+  'copy/patch.cpp',
+  'copy/tree_access.cpp',
   'deny_matcher.cpp',
   'folder_watch.cpp',
   'git.cpp',
@@ -7,6 +14,6 @@ workspace_lib = static_library(
   'host_view.cpp',
   'protected_paths.cpp',
   'tree_copy.cpp',
-  dependencies: policy,
+  dependencies: [policy, wire, patch_libraries],
 )
 workspace = declare_dependency(link_with: workspace_lib, dependencies: policy)

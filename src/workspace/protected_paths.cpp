@@ -22,6 +22,13 @@ constexpr std::string_view kAtTheRoot =
     ".gemini/settings.json .codex/config.toml opencode.json opencode.jsonc .opencode .continue/mcpServers "
     ".devin/mcp_config.json .windsurf/hooks.json .clinerules/hooks";
 
+std::vector<std::string> entries_of(const std::string& folder) {
+  const Fd dir(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  std::vector<std::string> paths = dir ? list_dir(dir.get()) : std::vector<std::string>();
+  for (std::string& path : paths) path.insert(0, folder + "/");
+  return paths;
+}
+
 void add_git_dir(const std::string& git_dir, std::vector<ProtectedPath>& paths) {
   paths.insert(paths.end(), {{git_dir + "/hooks", Leeway::kSampleHooks},
                              {git_dir + "/config", Leeway::kPlainGitConfig},
@@ -31,22 +38,29 @@ void add_git_dir(const std::string& git_dir, std::vector<ProtectedPath>& paths) 
 
 }  // namespace
 
-std::vector<ProtectedPath> protected_in_git_dir(const std::string& git_dir) {
+std::vector<ProtectedPath> protected_in_git_dir(const std::string& git_dir, const std::string& own_worktree) {
   std::vector<ProtectedPath> paths;
   add_git_dir(git_dir, paths);
-  // Other checkouts of this repository obey what is in these.
-  if (exists(git_dir + "/worktrees")) paths.push_back({git_dir + "/worktrees"});
-  if (const Fd modules(
-          ::open((git_dir + "/modules").c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-      modules) {
-    constexpr size_t kMostSingly = 16;
-    const std::vector<std::string> names = list_dir(modules.get());
-    // Each path is a mount, so a crowd of submodules, or a folder of them, is made read-only whole.
-    if (names.size() > kMostSingly) paths.push_back({git_dir + "/modules"});
-    for (const std::string& name : names.size() > kMostSingly ? std::vector<std::string>() : names) {
-      const std::string module = absolute_path(name, git_dir + "/modules");
-      exists(module + "/HEAD") ? add_git_dir(module, paths) : paths.push_back({module});
+  for (const std::string& hook : entries_of(git_dir + "/hooks")) {
+    // A hook is often a link to a script of the project.
+    if (const std::string target = real_path_so_far(hook); target != hook && exists(hook))
+      paths.push_back({target});
+  }
+  // Each path is a mount, so past this many the entries are made read-only whole.
+  constexpr size_t kMostSingly = 16;
+  const std::vector<std::string> worktrees = entries_of(git_dir + "/worktrees");
+  for (const std::string& worktree : worktrees) {
+    if (worktrees.size() > kMostSingly && worktree != own_worktree) {
+      paths.push_back({worktree});
+    } else {
+      paths.insert(paths.end(),
+                   {{worktree + "/commondir"}, {worktree + "/gitdir"}, {worktree + "/config.worktree"}});
     }
+  }
+  const std::vector<std::string> modules = entries_of(git_dir + "/modules");
+  for (const std::string& module : modules) {
+    modules.size() <= kMostSingly&& exists(module + "/HEAD") ? add_git_dir(module, paths)
+                                                             : paths.push_back({module});
   }
   return paths;
 }

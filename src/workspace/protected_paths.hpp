@@ -15,6 +15,7 @@ struct ProtectedPath {
 };
 
 std::vector<ProtectedPath> protected_in_workspace(const std::string& workspace);
-std::vector<ProtectedPath> protected_in_git_dir(const std::string& git_dir);
+std::vector<ProtectedPath> protected_in_git_dir(const std::string& git_dir,
+                                                const std::string& own_worktree = {});
 
 }  // namespace ironctl

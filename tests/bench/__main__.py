@@ -3,10 +3,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import calls, images, policy
+from bench import calls, images, policy, sessions
 from bench.rig import Rig
 
-SUITES = {"calls": calls.run, "images": images.run, "policy": policy.run}
+SUITES = {"calls": calls.run, "images": images.run, "policy": policy.run, "sessions": sessions.run}
 
 
 def main() -> None:

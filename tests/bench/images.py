@@ -33,8 +33,8 @@ def run(rig: Rig) -> None:
 
     rootless = ["--rootless"] if os.geteuid() else []
     umoci_ms, our_ms = race({
-        "umoci raw unpack": lambda: rig.run("umoci", "raw", "unpack", *rootless, "--image", f"{source}:t",
-                                            rig.folder / "umoci"),
+        "umoci raw unpack": lambda: rig.run("umoci", "--log=error", "raw", "unpack", *rootless,
+                                            "--image", f"{source}:t", rig.folder / "umoci"),
         "ironctl image import": lambda: rig.run(IRONCTL, "image", "import", source),
     }, rounds=3, between=reset)
     figure("import", umoci_ms / our_ms, "times as fast as umoci", least=2)

@@ -172,6 +172,14 @@ os.execv({self.runsc!r}, [{self.runsc!r}, *flags])
         store = self.home / "store"
         return {path for pattern in ("blobs/*/*", "images/*", "rootfs/*", "staging/*") for path in store.glob(pattern)}
 
+    def start(self, name, *flags):
+        """Starts a session, and returns a function that runs a script in it."""
+        self.ok("start", "--name", name, *flags)
+        return lambda script: self.sh(script, "--session", name)
+
+    def ps(self):
+        return {entry["name"]: entry for entry in self.json("ps")}
+
     def sandboxes(self):
         return sorted(path.name for path in (self.home / "state/run").glob("*"))
 
@@ -186,8 +194,9 @@ os.execv({self.runsc!r}, [{self.runsc!r}, *flags])
             for pipe in (process.stdout, process.stderr):
                 if pipe:
                     pipe.close()
-        self.run("version")
+        self.run("estop", env={"HOME": str(self.folder)})
 
 
 AGENT = ("--profile", "agent")
 RW = ("--workspace", ".", "--workspace-mode", "rw")
+COPY = ("--workspace", ".", "--workspace-mode", "copy")

@@ -221,6 +221,11 @@ def test_bad_arguments_are_tool_errors(ctl):
     assert ctl.sandboxes() == []
 
 
+def test_the_tool_definitions_are_short(one_dev):
+    server = one_dev.serve("--profile", "agent", "--warm", "0")
+    assert len(json.dumps(server.request("tools/list")["result"]["tools"], separators=",:")) < 3500
+
+
 def test_input_at_the_limits_runs(core):
     result = core.serve().run("wc -c #".ljust(2**17 - 1, "x"), stdin="x" * 2**23)
     assert result["stdout"] == f"{2**23}\n"

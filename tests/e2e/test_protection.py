@@ -108,6 +108,12 @@ def test_a_protected_symlink_and_its_target(repo):
     assert (repo.project / ".git/hooks/pre-commit").read_text() == "safe"
 
 
+def test_the_script_that_a_hook_links_to(repo):
+    repo.put("scripts/check", "safe")
+    repo.shell("ln -s ../../scripts/check .git/hooks/pre-commit")
+    assert repo.result("echo evil >scripts/check", *RW)["exit_code"] != 0
+
+
 def test_git_init_works_and_plants_nothing(dev):
     assert "notes" not in dev.result("git init -q && git remote add origin ../r && " + COMMIT, *AGENT)
     assert dev.shell("git log --format=%an; git remote") == "A Tester\norigin\n"

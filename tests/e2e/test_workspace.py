@@ -155,6 +155,26 @@ def test_a_secret_that_comes_later_is_not_shown(dev, existed, glob, name):
     assert unguarded.communicate()[0] == b"SECRET\n"
 
 
+@pytest.mark.parametrize("before, change", [
+    ("mkdir c; touch c/s", "mkdir new; echo SECRET >new/s; mv c old; mv new c"),
+    ("mkdir c; ln -s ../later c/s", "echo SECRET >later"),
+    ("mkdir c; touch dev; echo SECRET >prod; ln -s dev now; ln -s ../now c/s", "ln -sfn prod now"),
+], ids=["its folder is replaced", "its target appears", "a link on the way changes"])
+def test_a_secret_that_comes_by_a_detour_is_not_shown(one_dev, before, change):
+    one_dev.shell(before)
+    process = one_dev.begin("echo ready; read go; cat c/s", "--workspace", ".", "--deny-path", "c/s")
+    one_dev.shell(change)
+    assert process.communicate(b"\n")[0] == b"" and process.returncode == 137
+
+
+def test_a_glob_reaches_into_a_mount_in_the_workspace(one_dev):
+    one_dev.mkdir("home/project/data")
+    one_dev.write("ext/deep/k.pem", "SECRET")
+    flags = ["--workspace", ".", "--mount", f"../../ext:{one_dev.project}/data"]
+    assert one_dev.sh("cat data/deep/k.pem", *flags) == "SECRET"
+    assert one_dev.sh("cat data/deep/k.pem", *flags, "--deny-path", "**/*.pem") == ""
+
+
 def test_a_path_that_goes_during_a_boot_is_not_made_again(one_dev):
     server = one_dev.serve(*RW, "--deny-path", ".env")
     for step in range(12):

@@ -1,0 +1,80 @@
+ironctl-session(1)
+
+# NAME
+
+ironctl start, stop, rm, ps, stats, logs, diff, apply, estop - sandboxes that last
+
+# SYNOPSIS
+
+*ironctl start --name* _NAME_ [_POLICY_]++
+*ironctl exec --session* _NAME_ ...++
+*ironctl stop* _NAME_... | *rm* [*--force*] _NAME_...++
+*ironctl ps* | *stats* [_NAME_] | *logs* [_NAME_] [*-f*]++
+*ironctl diff* _NAME_ [*--stat*] | *apply* _NAME_ [_PATH_...]++
+*ironctl estop* [*--clear*]
+
+*ps*, *stats*, *logs* and *diff* take *--json*.
+
+# SESSIONS
+
+*start*
+	Returns once the sandbox is ready, and leaves a supervisor process that owns it. _NAME_ has up to 64
+	letters, digits, dots, dashes and underscores. A stopped session is taken up again with its copy of the
+	workspace; with no _POLICY_ it gets the flags that it had, and the values of *--env* from the environment.
+
+*exec --session*
+	Runs a command there; up to 64 at once. Files and background processes last, and /tmp lasts until the
+	session stops. A timeout, or the end of the caller, ends that command's processes and no others. The
+	session itself ends if it runs out of memory, if its init does not answer, or if the host replaces a
+	hidden or protected file of a mounted workspace.
+
+*stop*, *rm*
+	*stop* ends a session, or any sandbox that *ps* names, and keeps its logs and changes. *rm* stops and
+	removes a session, but drops unapplied changes only with *--force*.
+
+*ps*
+	The state is *starting*, *running*, *warm* or *stopped*. The health is *healthy* or *unresponsive*; for a
+	stopped session *killed*, *out_of_memory* or *damaged*, unless it was stopped on purpose.
+
+*stats*
+	CPU as a share of the allotted cores, memory, and processes (counted every 2 s). It refreshes on a terminal.
+
+# REVIEW
+
+With *--workspace-mode copy*, commands work on a private copy at the workspace's path, without the denied
+paths. A one-shot call that changed something leaves a stopped session, and names it in its result.
+
+*diff*
+	Prints a patch for *git apply*. It leaves out, and says so, files over 128 MiB and paths in .git. A
+	file that changed on the host too is shown against the host's.
+
+*apply*
+	Brings over all changes, or those at or below each _PATH_. If any of those files also changed on the
+	host, it lists them, applies nothing and exits 1. Protected files are left alone unless they are named.
+	It follows no symlink, and can be run again after an interruption.
+
+Changes are those of files and symlinks, and of the execute bit, to a depth of 256. Empty folders and commits
+made in the copy are not changes: of a .git folder only the hooks and the config are compared.
+
+# THE AUDIT LOG
+
+Each command is a line of _audit.jsonl_ in the state folder, with *version* (1), *time*, *name*, *command*,
+*image*, *policy*, *outcome*, *exit_code*, *duration_ms*, *hosts_reached*, *hosts_refused* (up to 100 each) and
+*notes*. If its ironctl was killed, the next one adds the line, without the last four. In a session, hosts
+go to the next command that ends. Of variables only the names are logged. At 16 MiB the file becomes
+_audit.jsonl.1_, in place of the one before.
+
+*logs* shows it, and for a session also up to 512 KiB of recent output, with control characters spelled out.
+
+# THE EMERGENCY STOP
+
+*estop* kills every sandbox under this user's state folder, whatever its owner or guest is doing, and keeps
+their changes. Nothing runs until *estop --clear*.
+
+# EXAMPLE
+
+```
+ironctl start --name fix --profile agent --workspace-mode copy
+ironctl exec --session fix -c 'npm test -- -u'
+ironctl diff fix --stat && ironctl apply fix && ironctl rm fix
+```

@@ -1,0 +1,96 @@
+// The commands for a session's changes: diff and apply.
+
+#include <fmt/core.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "cli/output.hpp"
+#include "cli/subcommands.hpp"
+#include "session/session_dir.hpp"
+#include "workspace/copy/apply.hpp"
+#include "workspace/copy/patch.hpp"
+
+namespace ironctl::cli {
+namespace {
+
+SessionDir session_named(const Arguments& arguments) {
+  return SessionDir::existing(Locations::from_environment().state, arguments.values("NAME").at(0));
+}
+
+int run_diff(const Arguments& arguments) {
+  const SessionDir dir = session_named(arguments);
+  const WorkspaceCopy copy = dir.copy();
+  Json list = Json::array();
+  for (const Change& change : dir.changes()) {
+    const FilePatch patch = make_patch(copy, change);
+    if (arguments.has("--json")) {
+      list.push_back({{"name", change.path},
+                      {"status", change.status()},
+                      {"added", patch.added},
+                      {"removed", patch.removed},
+                      {"binary", patch.binary}});
+    } else if (arguments.has("--stat")) {
+      print(summary_line(change, patch));
+    } else {
+      // On a terminal, escape sequences could hide lines from the reviewer.
+      print(::isatty(STDOUT_FILENO) != 0 ? printable(patch.text, "\n\t") : patch.text);
+      if (!patch.remark.empty()) remark(fmt::format("{}: {}", change.path, patch.remark));
+    }
+  }
+  if (arguments.has("--json")) print_json(list);
+  return 0;
+}
+
+// From the current folder if that is in the workspace, and else from its root.
+std::string path_in_workspace(const std::string& typed, const std::string& workspace) {
+  const std::string path =
+      absolute_path(typed, is_within(current_dir(), workspace) ? current_dir() : workspace);
+  if (!is_within(path, workspace))
+    throw Error(fmt::format("{} is outside the workspace {}", quote(typed), workspace));
+  return path.substr(std::min(path.size(), workspace.size() + 1));
+}
+
+int run_apply(const Arguments& arguments) {
+  const SessionDir dir = session_named(arguments);
+  const WorkspaceCopy copy = dir.copy();
+  std::vector<std::string> named;
+  for (const std::string& path : arguments.values("PATH"))
+    named.push_back(path_in_workspace(path, copy.workspace));
+  const Fd workspace = open_dir(copy.workspace);
+  if (!lock_file(workspace, LOCK_EX | LOCK_NB))
+    throw Error("another apply is at work on this workspace. Try again when it has ended");
+  const Applied outcome = apply_changes(copy, named, dir.record().policy_files);
+  for (const Change& change : outcome.applied)
+    print(fmt::format("{:<8} {}\n", change.status(), printable(change.path)));
+  for (const std::string& path : outcome.left_alone)
+    remark(fmt::format("{} is protected, and was left alone. Name it to apply it", path));
+  for (const std::string& path : outcome.conflicts)
+    remark(fmt::format("conflict: {} has changed on the host too", path));
+  if (outcome.conflicts.empty()) return 0;
+  remark(fmt::format("nothing was applied. Name the other paths, or merge by hand from {}", copy.tree));
+  return 1;
+}
+
+}  // namespace
+
+Subcommand diff_command() {
+  return {"diff",
+          "Print a session's changes as a patch",
+          {{"NAME", "", "The session", false, true},
+           {"--stat", "", "Print a line for each file"},
+           {"--json", "", "Print that as JSON"}},
+          run_diff};
+}
+
+Subcommand apply_command() {
+  return {"apply",
+          "Bring a session's changes into the workspace",
+          {{"NAME", "", "The session", false, true}, {"PATH", "", "Only these files and folders", true}},
+          run_apply};
+}
+
+}  // namespace ironctl::cli

@@ -1,0 +1,125 @@
+#include <fmt/core.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/signals.hpp"
+#include "base/text.hpp"
+#include "cli/output.hpp"
+#include "cli/policy_flags.hpp"
+#include "cli/subcommands.hpp"
+#include "sandbox/run_record.hpp"
+#include "session/supervisor.hpp"
+
+namespace ironctl::cli {
+namespace {
+
+constexpr std::string_view kReady = "\n";
+
+// With no policy flags, a stopped session gets those that it had. Its copy decides the workspace.
+Arguments resumed_arguments(Arguments arguments, const SessionRecord& old, bool has_copy) {
+  if (arguments.given.empty()) {
+    arguments.given = old.flags;
+    if (!old.folder.empty()) check(::chdir(old.folder.c_str()), "return to the session's folder", old.folder);
+    if (old.transient) arguments.given["--image"] = {old.image};
+  }
+  if (has_copy) {
+    arguments.given.insert({{"--workspace", {old.workspace}}, {"--workspace-mode", {"copy"}}});
+  }
+  return arguments;
+}
+
+void check_copy_fits(const SessionRecord& old, SessionRecord& now, const std::string& name) {
+  const auto is_new = [&](const std::string& pattern) {
+    return std::find(old.deny_paths.begin(), old.deny_paths.end(), pattern) == old.deny_paths.end();
+  };
+  if (now.workspace != old.workspace || std::any_of(now.deny_paths.begin(), now.deny_paths.end(), is_new)) {
+    throw Error(
+        fmt::format("the session {0} has a copy of {1}, and can go on only in copy mode there, with no new "
+                    "deny path. Choose another "
+                    "name, or `ironctl apply {0}` and `ironctl rm {0}` first",
+                    name, old.workspace));
+  }
+  now.deny_paths = old.deny_paths;
+  now.policy_files.insert(now.policy_files.end(), old.policy_files.begin(), old.policy_files.end());
+}
+
+// Keeps nothing of the caller's open, so that a pipe from `start` ends when `start` does.
+void detach(Fd& report, Fd& lock) {
+  ::setsid();
+  const Fd null = open_at(AT_FDCWD, "/dev/null", O_RDWR);
+  for (int fd = 0; fd < 3; ++fd) ::dup2(null.get(), fd);
+  for (const std::string& name : list_dir(open_dir("/proc/self/fd").get())) {
+    const int fd = std::stoi(name);
+    if (fd > 2 && fd != report.get() && fd != lock.get() && fd != null.get()) ::close(fd);
+  }
+  check(::chdir("/"), "leave the current folder");
+}
+
+[[noreturn]] void supervise(const Policy& policy, const Locations& locations, const SessionDir& dir, Fd lock,
+                            SessionRecord record, Fd report) {
+  try {
+    detach(report, lock);
+    const SignalReader signals{SIGTERM, SIGINT};
+    record.supervisor = ::getpid();
+    record.supervisor_birth = birth_of(::getpid());
+    SandboxFactory factory(policy, locations);
+    Supervisor supervisor(factory, dir, std::move(lock), std::move(record));
+    std::ignore = ::write(report.get(), kReady.data(), kReady.size());
+    report.reset();
+    supervisor.serve(signals.fd());
+  } catch (const std::exception& error) {
+    std::ignore = ::write(report.get(), error.what(), std::string_view(error.what()).size());
+  }
+  ::_exit(0);
+}
+
+int run_start(const Arguments& given) {
+  const Locations locations = Locations::from_environment();
+  const SessionDir dir(locations.state, given.values("--name").at(0));
+  Arguments arguments = given;
+  arguments.given.erase("--name");
+  const auto taken = [&] {
+    return Error(fmt::format(
+        "the name {0} is taken by a running session. Use it with `ironctl exec --session {0}`, or stop it",
+        dir.name()));
+  };
+  if (dir.is_running()) throw taken();
+  std::optional<SessionRecord> old;
+  if (dir.has_record() || dir.has_copy())
+    arguments = resumed_arguments(arguments, old.emplace(dir.record()), dir.has_copy());
+  const Policy policy = policy_from(arguments);
+  SessionRecord record = SessionRecord::for_policy(policy, policy.image);
+  if (old && dir.has_copy()) check_copy_fits(*old, record, dir.name());
+  record.flags = arguments.given;
+  record.folder = current_dir();
+  // Values of variables are never written to disk, so a later start takes them from its environment.
+  if (arguments.has("--env")) {
+    for (std::string& variable : record.flags["--env"])
+      variable.resize(std::min(variable.find('='), variable.size()));
+  }
+
+  Fd lock = dir.try_lock();
+  if (!lock) throw taken();
+  Pipe report = make_pipe();
+  if (check(::fork(), "start the supervisor") == 0)
+    supervise(policy, locations, dir, std::move(lock), record, std::move(report.write));
+  report.write.reset();
+  lock.reset();
+  const std::string outcome = read_to_end(report.read.get(), "the supervisor's answer");
+  if (outcome != kReady)
+    throw Error(outcome.empty() ? "the supervisor died while the session was starting" : outcome);
+  print(dir.name() + "\n");
+  return 0;
+}
+
+}  // namespace
+
+Subcommand start_command() {
+  return {"start", "Start a sandbox that lasts, or take a stopped one up again",
+          with_policy_options({{"--name", "NAME", "The session's name", false, true}}), run_start};
+}
+
+}  // namespace ironctl::cli

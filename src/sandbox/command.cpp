@@ -1,0 +1,100 @@
+#include "sandbox/command.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <climits>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "egress/gateway.hpp"
+#include "workspace/host_view.hpp"
+
+namespace ironctl {
+namespace {
+
+std::vector<std::string> environment_of(const Policy& policy, const Image& image) {
+  std::map<std::string, std::string> variables{
+      {"PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}, {"HOME", "/tmp"}};
+  for (const std::string& entry : image.env) {
+    if (const size_t equals = entry.find('='); equals != std::string::npos)
+      variables[entry.substr(0, equals)] = entry.substr(equals + 1);
+  }
+  const auto set = [&](const std::map<std::string, std::string>& more) {
+    for (const auto& [name, value] : more) variables[name] = value;
+  };
+  // As git's system config, it yields to the repository's own.
+  if (!policy.workspace.empty()) variables["GIT_CONFIG_SYSTEM"] = wire::kGitConfigPath;
+  if (policy.package_cache) set(package_cache_variables());
+  if (policy.network != Network::kDeny) set(proxy_variables());
+  set(policy.env);
+  std::vector<std::string> entries;
+  entries.reserve(variables.size());
+  for (const auto& [name, value] : variables) entries.push_back(fmt::format("{}={}", name, value));
+  return entries;
+}
+
+std::string starting_folder(const Policy& policy, const std::string& callers) {
+  if (!policy.workspace.empty()) return is_within(callers, policy.workspace) ? callers : policy.workspace;
+  return "/tmp";
+}
+
+}  // namespace
+
+std::string callers_folder() {
+  std::array<char, PATH_MAX> path{};
+  return ::getcwd(path.data(), path.size()) == nullptr ? "" : path.data();
+}
+
+void validate_script(std::string_view script) {
+  if (trim(script).empty()) throw Error("the command is empty. Give one to run, such as `echo hi`");
+  if (script.find('\0') != std::string::npos) {
+    throw Error("the command contains a NUL byte, which no program can be given. Pass binary data on stdin");
+  }
+  if (script.size() > kMaxScript) {
+    throw Error(fmt::format(
+        "the command has {} bytes, and the limit is {}. Pass long text on stdin, to `sh` if it is a script",
+        script.size(), kMaxScript));
+  }
+}
+
+void validate_command(const Command& command, const Image& image) {
+  validate_script(command.argv.empty() ? command.script : command.argv[0]);
+  if (command.argv.empty() && image.shell.empty()) {
+    throw Error(
+        fmt::format("the image {} has no shell (/bin/sh), so it cannot run a command string. Run a program "
+                    "directly: ironctl exec --image {} -- PROGRAM ARG...",
+                    quote(image.name), image.name));
+  }
+}
+
+wire::Start start_message(const Command& command, const Policy& policy, const Image& image) {
+  const bool script = command.argv.empty();
+  wire::Start start{
+      .program = script ? image.shell : command.argv[0],
+      .argv = script ? std::vector<std::string>{"sh", "-c", "--", command.script} : command.argv,
+      .environment = environment_of(policy, image),
+      .folder = starting_folder(policy, command.folder),
+      .merge_output = command.out && !command.err,
+      .terminal = command.terminal,
+  };
+  if (!command.terminal_type.empty() && !policy.env.contains("TERM"))
+    start.environment.push_back("TERM=" + command.terminal_type);
+  return start;
+}
+
+void connect_streams(wire::Link& link, uint32_t id, Command& command, Capture& out, Capture& err) {
+  if (auto* pipe = std::get_if<Fd>(&command.input)) {
+    link.export_stream(wire::stdin_of(id), std::move(*pipe));
+  } else {
+    link.export_bytes(wire::stdin_of(id), std::get<std::string>(command.input));
+  }
+  const auto receive = [&](uint32_t stream, Fd& pipe, Capture& capture) {
+    if (pipe) return link.import_stream(stream, std::move(pipe));
+    link.import_stream(stream, [&capture](std::string_view bytes) { capture.append(bytes); });
+  };
+  receive(wire::stdout_of(id), command.out, out);
+  receive(wire::stderr_of(id), command.err, err);
+}
+
+}  // namespace ironctl

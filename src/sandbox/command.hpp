@@ -1,0 +1,44 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <variant>
+
+#include "image/image.hpp"
+#include "sandbox/capture.hpp"
+#include "wire/link.hpp"
+
+namespace ironctl {
+
+// The longest argument that Linux, and so gVisor, passes to a program.
+constexpr size_t kMaxScript = 128 * kKiB - 1;
+
+struct Command {
+  // For `sh -c`. If it is empty, `argv` is run instead.
+  std::string script;
+  std::vector<std::string> argv;
+  std::optional<std::chrono::milliseconds> timeout;
+  // The caller's, which it starts in if that is inside the workspace.
+  std::string folder;
+  wire::TerminalSize terminal;
+  std::string terminal_type;
+  // The bytes of stdin, or a pipe that yields them.
+  std::variant<std::string, Fd> input;
+  // Pipes to stream to. With no `out`, the result holds the output; with no `err`, both go to `out`.
+  Fd out;
+  Fd err;
+};
+
+// The current folder, or nothing if that has been removed.
+std::string callers_folder();
+
+// Each throws for a command that cannot be run, before a sandbox is spent on it.
+void validate_script(std::string_view script);
+void validate_command(const Command& command, const Image& image);
+
+wire::Start start_message(const Command& command, const Policy& policy, const Image& image);
+
+// Takes the command's pipes. The captures must outlive the streams.
+void connect_streams(wire::Link& link, uint32_t id, Command& command, Capture& out, Capture& err);
+
+}  // namespace ironctl

@@ -1,0 +1,98 @@
+#include "session/audit.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "policy/settings.hpp"
+#include "session/rotating_log.hpp"
+
+namespace ironctl {
+namespace {
+
+constexpr uint64_t kLogLimit = 16 * kMiB;
+constexpr std::string_view kDraftPrefix = "audit-";
+
+std::string now_in_utc() {
+  const std::time_t now = std::time(nullptr);
+  std::tm parts{};
+  std::array<char, 32> text{};
+  std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%SZ", ::gmtime_r(&now, &parts));
+  return text.data();
+}
+
+// What differs from the defaults. Of variables, a setting shows only the names.
+Json policy_summary(const Policy& policy) {
+  Json summary{{"profile", policy.profile}};
+  for (const Setting& setting : all_settings()) {
+    const std::vector<std::string> values =
+        policy.origins.contains(std::string(setting.key)) ? setting.show(policy) : std::vector<std::string>();
+    if (!values.empty())
+      summary[std::string(setting.key)] =
+          setting.kind == Setting::Kind::kList ? Json(values) : Json(values[0]);
+  }
+  return summary;
+}
+
+}  // namespace
+
+std::string audit_log_path(const std::string& state) {
+  return state + "/audit.jsonl";
+}
+
+AuditEntry::AuditEntry(const SandboxFactory& factory, const Sandbox& sandbox, const std::string& session,
+                       const Command& command)
+    : state_(factory.locations().state),
+      draft_path_(fmt::format("{}/{}{}", sandbox.bundle(), kDraftPrefix, random_hex(4))) {
+  Json entry{{"version", 1},
+             {"time", now_in_utc()},
+             {"name", session.empty() ? sandbox.name() : session},
+             {"command", command.argv.empty() ? command.script : join(command.argv, " ")}};
+  if (!command.argv.empty()) entry["argv"] = command.argv;
+  entry.update({{"image", sandbox.image().name},
+                {"policy", policy_summary(factory.policy())},
+                {"outcome", "killed"},
+                {"exit_code", kExitKilled}});
+  draft_ = dump_json(entry);
+  write_file(draft_path_, draft_ + "\n");
+}
+
+void AuditEntry::finish(Result& result) {
+  Json entry = Json::parse(draft_);
+  std::vector<std::string> refused;
+  for (const auto& refusal : result.traffic.refused) refused.push_back(refusal.first);
+  entry.update({{"outcome", outcome_name(result.outcome)},
+                {"exit_code", result.exit_code},
+                {"duration_ms", result.duration.count()},
+                {"hosts_reached", result.traffic.reached},
+                {"hosts_refused", refused},
+                {"notes", result.notes}});
+  try {
+    append_to_log(audit_log_path(state_), dump_json(entry) + "\n", kLogLimit);
+    ::unlink(draft_path_.c_str());
+  } catch (const Error& error) {
+    result.notes.push_back(fmt::format("the command is missing from the audit log: {}", error.what()));
+  }
+}
+
+void sweep_leftovers(const std::string& state) {
+  try {
+    sweep_run_dirs(state, [&](const std::string& bundle) {
+      for (const std::string& name : list_dir(open_dir(bundle).get())) {
+        const std::string path = absolute_path(name, bundle);
+        const std::string line = name.starts_with(kDraftPrefix) ? read_file(path, kLogLimit) : "";
+        if (!line.ends_with('\n')) continue;
+        append_to_log(audit_log_path(state), line, kLogLimit);
+        ::unlink(path.c_str());
+      }
+    });
+  } catch (const Error&) {
+    // A command that needs the folder will say what is wrong with it.
+    return;
+  }
+}
+
+}  // namespace ironctl

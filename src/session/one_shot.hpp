@@ -1,0 +1,34 @@
+#pragma once
+
+#include "sandbox/pool.hpp"
+#include "session/runner.hpp"
+#include "session/session_dir.hpp"
+
+namespace ironctl {
+
+// A command in a sandbox of its own, with its audit line, and in copy mode its copy.
+class OneShot final : public Runner {
+ public:
+  explicit OneShot(SandboxFactory& factory, Pool* pool = nullptr) : factory_(factory), pool_(pool) {}
+  ~OneShot() override;
+
+  // False if `also` cancelled it.
+  bool prepare(const Image& image, const Watcher& also = {});
+  Result run(Command command, const Watcher& also) override;
+  void signal(int number) override { sandbox_->execution().signal(Execution::kFirst, number); }
+  void resize(const wire::TerminalSize& size) override {
+    sandbox_->execution().resize(Execution::kFirst, size);
+  }
+  void cancel(const std::string& reason) override { sandbox_->kill(reason); }
+
+ private:
+  SandboxFactory& factory_;
+  Pool* pool_;
+  std::optional<SessionDir> session_;
+  Fd session_lock_;
+  std::unique_ptr<Sandbox> sandbox_;
+};
+
+bool is_copy_mode(const Policy& policy);
+
+}  // namespace ironctl

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "base/locations.hpp"
+#include "policy/policy.hpp"
+#include "workspace/copy/changes.hpp"
+
+namespace ironctl {
+
+struct SessionRecord {
+  std::string image;
+  std::string profile;
+  std::string workspace;  // only in copy mode
+  std::vector<std::string> deny_paths;
+  std::vector<std::string> policy_files;
+  // The policy's flags and the folder that they were given in, for a later start with none.
+  std::map<std::string, std::vector<std::string>> flags;
+  std::string folder;
+  // Nobody asked for it by name, so it is kept only for its changes.
+  bool transient = false;
+  pid_t supervisor = 0;  // 0 unless the session has a process to itself
+  uint64_t supervisor_birth = 0;
+  // How it last ended: "stopped" or an outcome's name, and why. Empty if it runs or its owner was killed.
+  std::string ended;
+  std::string reason;
+
+  static SessionRecord for_policy(const Policy& policy, const std::string& image);
+};
+
+// A session's folder: its record, its recent output, its socket, and in copy mode its changes. Whoever runs,
+// creates or removes the session holds the folder's lock.
+class SessionDir {
+ public:
+  // Throws for a name that no session may have.
+  SessionDir(const std::string& state, const std::string& name);
+  // Also throws if there is no such session.
+  static SessionDir existing(const std::string& state, const std::string& name);
+  static std::vector<SessionDir> all(const std::string& state);
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] std::string output_path() const { return path_ + "/output.log"; }
+  [[nodiscard]] bool is_running() const;
+  // Creates the folder if need be. Empty if somebody else has it.
+  [[nodiscard]] Fd try_lock() const;
+
+  [[nodiscard]] bool has_record() const;
+  [[nodiscard]] SessionRecord record() const;
+  void save(const SessionRecord& record) const;
+
+  [[nodiscard]] bool has_copy() const;
+  // Throws unless it has one.
+  [[nodiscard]] WorkspaceCopy copy() const;
+  [[nodiscard]] std::vector<Change> changes() const;
+  // Saves the record, and in copy mode makes the copy unless there is one. Returns the copy's path, if any.
+  [[nodiscard]] std::string set_up(const SessionRecord& record, const Policy& policy,
+                                   const Locations& locations) const;
+  // Removes a transient session that has no changes. Otherwise returns a note on how to get at them.
+  [[nodiscard]] std::string remove_or_keep() const;
+  void remove() const;
+
+ private:
+  std::string name_;
+  std::string path_;
+};
+
+}  // namespace ironctl

@@ -1,0 +1,108 @@
+#include "session/stopping.hpp"
+
+#include <fmt/core.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <thread>
+
+#include "base/error.hpp"
+#include "sandbox/run_record.hpp"
+#include "sandbox/stop_switch.hpp"
+#include "session/audit.hpp"
+#include "session/session_dir.hpp"
+
+namespace ironctl {
+namespace {
+
+using std::chrono::milliseconds;
+
+// The descriptor is taken first, so that the process that is checked is the one that is signalled.
+Fd signal_if_same(pid_t pid, uint64_t birth, int signal) {
+  Fd process(pid > 1 ? static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)) : -1);
+  if (!process || birth == 0 || birth_of(pid) != birth) return {};
+  ::syscall(SYS_pidfd_send_signal, process.get(), signal, nullptr, 0);
+  return process;
+}
+
+bool wait_until(const std::function<bool()>& done, milliseconds patience) {
+  for (const auto deadline = Clock::now() + patience; !done(); std::this_thread::sleep_for(milliseconds(2))) {
+    if (Clock::now() > deadline) return false;
+  }
+  return true;
+}
+
+// Returns whether the session has a supervisor process of its own.
+bool signal_supervisor(const SessionDir& dir, int signal) {
+  try {
+    const SessionRecord record = dir.record();
+    return dir.is_running() && signal_if_same(record.supervisor, record.supervisor_birth, signal);
+  } catch (const Error&) {
+    // With its sandbox dead it ends by itself.
+    return false;
+  }
+}
+
+// False if a sandbox is still there in the end.
+bool end_all(const std::string& state, const std::vector<RunRecord>& runs,
+             const std::vector<SessionDir>& sessions) {
+  std::vector<Fd> processes;
+  for (const RunRecord& run : runs) {
+    ask_to_stop(run.bundle);
+    processes.push_back(signal_if_same(run.runsc, run.runsc_birth, SIGKILL));
+  }
+  const auto dead = [](const Fd& process) { return !process || is_readable(process.get()); };
+  const bool ended =
+      wait_until([&] { return std::all_of(processes.begin(), processes.end(), dead); }, milliseconds(20'000));
+  // A frozen supervisor is woken, since it has a last inspection to make, and killed only if it hangs.
+  std::vector<SessionDir> supervised;
+  std::copy_if(sessions.begin(), sessions.end(), std::back_inserter(supervised),
+               [](const SessionDir& dir) { return signal_supervisor(dir, SIGCONT); });
+  const auto all_gone = [&] {
+    return std::none_of(supervised.begin(), supervised.end(),
+                        [](const SessionDir& dir) { return dir.is_running(); });
+  };
+  if (!wait_until(all_gone, milliseconds(1500))) {
+    for (const SessionDir& dir : supervised) signal_supervisor(dir, SIGKILL);
+    wait_until(all_gone, milliseconds(1000));
+  }
+  sweep_leftovers(state);
+  return ended;
+}
+
+}  // namespace
+
+void stop_sandbox(const std::string& state, const std::string& name) {
+  std::vector<RunRecord> runs = list_runs(state);
+  std::erase_if(
+      runs, [&](const RunRecord& run) { return name.empty() || (run.name != name && run.session != name); });
+  const std::string session = runs.empty() ? name : runs[0].session;
+  std::vector<SessionDir> sessions;
+  if (runs.empty() || !session.empty()) sessions.push_back(SessionDir::existing(state, session));
+  if (!end_all(state, runs, sessions) ||
+      !wait_until([&] { return sessions.empty() || !sessions[0].is_running(); }, milliseconds(5000))) {
+    throw Error(
+        fmt::format("{} has not ended yet: its owner, an MCP server or an exec, is busy or frozen. Try "
+                    "again, or end that",
+                    name));
+  }
+}
+
+size_t emergency_stop(const std::string& state) {
+  std::string failure;
+  try {
+    set_stop_switch(state);
+  } catch (const Error& error) {
+    failure = error.what();
+  }
+  const std::vector<RunRecord> runs = list_runs(state);
+  if (!end_all(state, runs, SessionDir::all(state)))
+    throw Error(
+        "a sandbox is killed but stuck in the kernel, perhaps on a dead mount. `ironctl ps` shows it");
+  if (!failure.empty()) throw Error("all sandboxes were ended, but new ones are not refused: " + failure);
+  return runs.size();
+}
+
+}  // namespace ironctl

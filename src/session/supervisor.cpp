@@ -1,0 +1,189 @@
+#include "session/supervisor.hpp"
+
+#include <unistd.h>
+
+#include "base/error.hpp"
+#include "base/loopback.hpp"
+#include "sandbox/run_record.hpp"
+#include "sandbox/stop_switch.hpp"
+#include "session/rotating_log.hpp"
+
+namespace ironctl {
+namespace {
+
+using session_protocol::kCommand;
+using std::chrono::milliseconds;
+
+// Further ones wait in the socket's queue.
+constexpr size_t kMaxClients = 64;
+constexpr size_t kOutputKept = 128 * kKiB;
+constexpr milliseconds kSaveInterval{200};
+// For clients to take their last output.
+constexpr milliseconds kFarewell{500};
+
+Fd listen_in(const Fd& folder) {
+  Fd socket(check(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "create a socket"));
+  const sockaddr_un address = session_protocol::address_in(folder);
+  ::unlink(address.sun_path);
+  check(::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address),
+        "create the session's socket");
+  check(::chmod(address.sun_path, 0600), "protect the session's socket");
+  check(::listen(socket.get(), 512), "listen on the session's socket");
+  return socket;
+}
+
+}  // namespace
+
+Supervisor::Supervisor(SandboxFactory& factory, SessionDir dir, Fd lock, SessionRecord record,
+                       const Watcher& also)
+    : factory_(factory), dir_(std::move(dir)), lock_(std::move(lock)), record_(std::move(record)) {
+  const bool is_new = !dir_.has_record();
+  try {
+    refuse_if_stopped(factory_.locations().state);
+    const Image image = factory_.open_image(record_.image, also);
+    const std::string copy = dir_.set_up(record_, factory_.policy(), factory_.locations());
+    make_ready(
+        sandbox_, [&] { return factory_.boot(image, {.session = dir_.name(), .copy = copy}); }, also);
+    sandbox_->execution().set_tap([this](std::string_view bytes) {
+      if (unsaved_output_.append(bytes).size() > 2 * kOutputKept)
+        unsaved_output_.erase(0, unsaved_output_.size() - kOutputKept);
+    });
+    listener_ = listen_in(lock_);
+  } catch (const Error&) {
+    sandbox_.reset();
+    if (is_new) dir_.remove();
+    throw;
+  }
+}
+
+Supervisor::~Supervisor() {
+  clients_.clear();
+  sandbox_.reset();
+  ::unlinkat(lock_.get(), "socket", 0);
+  try {
+    dir_.save(record_);
+  } catch (const Error&) {
+    // Only the reason for its end is lost.
+    return;
+  }
+}
+
+void Supervisor::serve(int stop_fd, std::optional<Clock::duration> idle_limit) {
+  Execution& execution = sandbox_->execution();
+  auto idle_since = Clock::now();
+  auto next_save = idle_since;
+  std::optional<Clock::time_point> leave_at;
+  while (!leave_at || (!clients_.empty() && Clock::now() < *leave_at)) {
+    Poller poller;
+    if (!stopping_) poller.on_readable(stop_fd, [this] { stop("the session was stopped"); });
+    if (!stopping_ && idle_limit && clients_.empty())
+      poller.at(idle_since + *idle_limit, [this] { stop("the session expired, as it was idle"); });
+    if (clients_.size() < kMaxClients) poller.on_readable(listener_.get(), [this] { accept_client(); });
+    if (!unsaved_output_.empty())
+      poller.at(next_save, [&] { save_output(), next_save = Clock::now() + kSaveInterval; });
+    if (leave_at) poller.at(*leave_at, [] {});
+    for (Client& client : clients_) client.link->watch(poller);
+    execution.watch(poller);
+    poller.wait();
+    for (Client& client : clients_) tend(client);
+    if (!clients_.empty()) idle_since = Clock::now();
+    clients_.remove_if([](const Client& client) { return !client.link->connected() && !client.command; });
+    if (execution.ending() && !leave_at) leave_at = Clock::now() + kFarewell;
+  }
+  Result last{.exit_code = kExitKilled, .outcome = Outcome::kKilled};
+  execution.add_news(last);
+  for (Client& client : clients_) {
+    if (client.command && client.audit) client.audit->finish(last);
+  }
+  for (const std::string& note : last.notes) unsaved_output_ += "ironctl: " + note + "\n";
+  save_output();
+  const Execution::Ending ending = execution.ending().value_or(Execution::Ending{Outcome::kKilled, ""});
+  record_.ended =
+      stopping_ || was_asked_to_stop(sandbox_->bundle()) ? "stopped" : outcome_name(ending.outcome);
+  record_.reason = ending.reason;
+}
+
+void Supervisor::stop(const std::string& reason) {
+  stopping_ = true;
+  sandbox_->kill(reason);
+}
+
+void Supervisor::accept_client() {
+  Fd socket = accept_connection(listener_);
+  if (!socket) return;
+  Client& client = clients_.emplace_back();
+  client.link.emplace(std::move(socket),
+                      [this, &client](const wire::Frame& frame) { handle(client, frame); });
+  client.link->send(wire::Type::kReport, 0,
+                    wire::encode(session_protocol::Greeting{.max_output = factory_.policy().max_output}));
+}
+
+void Supervisor::handle(Client& client, const wire::Frame& frame) {
+  Execution& execution = sandbox_->execution();
+  if (frame.type == wire::Type::kStart && !client.command && !client.answered)
+    return start(client, wire::decode<session_protocol::Request>(frame.payload));
+  if (!client.command) return;
+  if (frame.type == wire::Type::kResize)
+    execution.resize(*client.command, wire::decode<wire::TerminalSize>(frame.payload));
+  if (frame.type == wire::Type::kCancel) execution.cancel(*client.command, {Outcome::kKilled, frame.payload});
+  if (frame.type == wire::Type::kSignal) {
+    execution.signal(*client.command, static_cast<int>(wire::decode<wire::Number>(frame.payload).value));
+    client.link->send(wire::Type::kSignalled, kCommand);
+  }
+}
+
+void Supervisor::start(Client& client, const session_protocol::Request& request) {
+  try {
+    Command command{request.script, request.argv,     factory_.policy().timeout,
+                    request.folder, request.terminal, request.terminal_type};
+    if (request.timeout_ms > 0)
+      command.timeout =
+          std::min(milliseconds(request.timeout_ms), command.timeout.value_or(milliseconds::max()));
+    validate_command(command, sandbox_->image());
+    Pipe in = make_pipe();
+    Pipe out = make_pipe();
+    Pipe err = make_pipe();
+    command.input = std::move(in.read);
+    command.out = std::move(out.write);
+    if (!request.merge_output) command.err = std::move(err.write);
+    client.audit.emplace(factory_, *sandbox_, dir_.name(), command);
+    client.command = sandbox_->execution().start(std::move(command));
+    client.link->import_stream(wire::stdin_of(kCommand), std::move(in.write));
+    client.link->export_stream(wire::stdout_of(kCommand), std::move(out.read));
+    client.link->export_stream(wire::stderr_of(kCommand), std::move(err.read));
+  } catch (const Error& error) {
+    client.answered = true;
+    client.link->send(wire::Type::kExit, kCommand,
+                      wire::encode(session_protocol::Reply{.refusal = error.what()}));
+  }
+}
+
+void Supervisor::tend(Client& client) {
+  if (!client.command || !client.audit) return;
+  Execution& execution = sandbox_->execution();
+  if (!client.link->connected())
+    execution.cancel(*client.command, {Outcome::kKilled, "its caller went away"});
+  auto result = execution.take_result(*client.command);
+  if (!result) return;
+  client.audit->finish(*result);
+  save_output();
+  client.command.reset();
+  client.answered = true;
+  client.link->send(wire::Type::kExit, kCommand,
+                    wire::encode(session_protocol::Reply{
+                        "", static_cast<uint32_t>(result->exit_code), static_cast<uint32_t>(result->outcome),
+                        static_cast<uint64_t>(result->duration.count()), result->image, result->containment,
+                        result->notes, result->hurried}));
+}
+
+void Supervisor::save_output() {
+  try {
+    if (!unsaved_output_.empty())
+      append_to_log(dir_.output_path(), std::exchange(unsaved_output_, {}), 2 * kOutputKept);
+  } catch (const Error&) {
+    // A full disk costs the recent output, and not the session.
+    return;
+  }
+}
+
+}  // namespace ironctl

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "workspace/copy/baseline.hpp"
+
+namespace ironctl {
+
+// A file or symlink that differs between the baseline and the copy. Folders come and go with their files.
+struct Change {
+  std::string path;
+  Version before;
+  uint64_t kind = Version::kAbsent;  // now
+  uint64_t size = 0;
+
+  [[nodiscard]] std::string_view status() const {
+    return before.kind == Version::kAbsent ? "added" : kind == Version::kAbsent ? "deleted" : "modified";
+  }
+};
+
+bool is_in_git_dir(const std::string& path);
+
+// Sorted by path. Of a .git folder, only the hooks and the config are looked at.
+std::vector<Change> find_changes(const WorkspaceCopy& copy, const Baseline& baseline);
+
+}  // namespace ironctl

@@ -1,0 +1,137 @@
+"""Copy mode, `diff` and `apply`."""
+
+import os
+import random
+import signal
+
+from driver import COPY
+from harness.processes import eventually
+
+PROJECT = r"""
+seq 100 >text; printf 'no end' >open; head -c 3000 /dev/urandom >binary; echo x >gone; echo x >script; echo x >to-link
+mkdir -p folder/deep nested; echo x >folder/deep/file; echo x >to-folder; ln -s text link; : >empty; git -C nested init -q
+"""
+EDITS = r"""
+sed -i 's/^5$/five/; /^60$/d' text; printf ' yet' >>open; head -c 3000 /dev/urandom >>binary; rm gone empty; chmod +x script
+rm -r folder to-folder to-link; echo now >folder; mkdir to-folder; echo x >to-folder/in; ln -s text to-link
+ln -sf /etc/passwd link; : >new-empty; echo x >nested/file; echo x >"$(printf 'a "b"\n\303\251')"; printf 'a\r\n' >crlf
+"""
+
+
+def picture(root):
+    return {str(path.relative_to(root)): os.readlink(path) if path.is_symlink() else
+            (path.read_bytes(), path.stat().st_mode & 0o100, path.stat().st_uid)
+            for path in root.rglob("*") if (path.is_symlink() or path.is_file()) and ".git" not in path.parts}
+
+
+def copy_of(dev, name="s"):
+    return dev.home / "state/sessions" / name / "copy"
+
+
+def test_the_patch_and_apply_both_give_the_copy(dev):
+    dev.shell(PROJECT + "cp -a . ../twin")
+    before = picture(dev.project)
+    assert dev.start("s", *COPY)("pwd" + EDITS) == f"{dev.project}\n"
+    assert picture(dev.project) == before
+    patch = dev.popen("diff", "s").communicate()[0]
+    dev.shell("git apply", input=patch, cwd=dev.user_home / "twin")
+    assert picture(dev.user_home / "twin") == picture(copy_of(dev))
+    assert "modified text +1 -2\n" in dev.ok("diff", "s", "--stat")
+
+    assert "unapplied changes" in dev.refusal("rm", "s")
+    dev.ok("apply", "s", "text", "nested")
+    assert (dev.project / "nested/file").exists() and (dev.project / "gone").exists()
+    dev.ok("apply", "s")
+    assert picture(dev.project) == picture(copy_of(dev)) and dev.ok("diff", "s") == ""
+    dev.ok("rm", "s")
+
+
+def test_random_edits_make_patches_that_git_accepts(one_dev):
+    rng = random.Random(1)
+
+    def text():
+        return "\n".join(rng.choices("abc", k=rng.choice([0, 1, 9, 60, 5000]))) + rng.choice(["", "\n"])
+
+    old = [one_dev.put(f"f{n}", text()).read_text() for n in range(80)]
+    one_dev.start("s", *COPY)
+    for n, content in enumerate(old):
+        cut = rng.randint(0, len(content))
+        (copy_of(one_dev) / f"f{n}").write_text(rng.choice([text(), "x" + content[:cut] + "y\n" + content[cut + 4:]]))
+    one_dev.shell("git apply", input=one_dev.ok("diff", "s").encode())
+    assert picture(one_dev.project) == picture(copy_of(one_dev))
+
+
+def test_denied_paths_are_left_out_and_stay_unseen(one_dev):
+    one_dev.put(".env", "SECRET")
+    assert one_dev.start("s", *COPY, "--deny-path", ".env")("ls -A; echo mine >.env") == ""
+    assert "SECRET" not in one_dev.ok("diff", "s") and one_dev.run("apply", "s").returncode == 1
+
+
+def test_a_conflict_applies_nothing(dev):
+    for name in ("both", "touched", "deleted"):
+        dev.put(name, "old")
+    dev.start("s", *COPY)("for f in both touched added fine; do echo guest >$f; done; rm deleted")
+    dev.shell("echo host | tee both added deleted; touch touched")
+    before = picture(dev.project)
+    done = dev.run("apply", "s")
+    assert done.returncode == 1 and picture(dev.project) == before
+    assert [line.split()[2] for line in done.stderr.splitlines() if "conflict" in line] == ["added", "both", "deleted"]
+
+
+def test_the_copy_is_hostile_input(dev):
+    outside = dev.mkdir("outside")
+    dev.shell(f"git init -q; ln -s {outside} out; mkdir swapped; touch swapped/a")
+    dev.start("s", *COPY)("rm out; mkdir out x; echo x | tee out/f swapped/f .git/hooks/pre-commit .mcp.json closed; "
+                          "ln -s x .vscode; chmod 0 closed")
+    dev.shell(f"rm -r swapped; ln -s {outside} swapped")
+    assert "conflict: swapped/f" in dev.run("apply", "s").stderr
+    dev.shell("rm swapped")
+    assert dev.run("apply", "s", ".").stderr.count("was left alone") == 3
+    assert list(outside.iterdir()) == [] and (dev.project / "out/f").read_text() == (dev.project / "closed").read_text()
+    assert not any(os.path.lexists(dev.project / name) for name in (".git/hooks/pre-commit", ".mcp.json", ".vscode"))
+    dev.ok("apply", "s", ".git/hooks/pre-commit")
+    assert (dev.project / ".git/hooks/pre-commit").exists()
+    assert "outside the workspace" in dev.refusal("apply", "s", "../x")
+
+
+def test_an_interrupted_apply_can_be_run_again(one_dev):
+    one_dev.start("s", *COPY)
+    for n in range(3000):
+        one_dev.write(copy_of(one_dev) / f"f{n:04}", "x" * 20_000)
+    process = one_dev.popen("apply", "s")
+    assert eventually((one_dev.project / "f0010").exists)
+    process.kill()
+    assert process.wait() == -9
+    one_dev.ok("apply", "s")
+    assert picture(one_dev.project) == picture(copy_of(one_dev))
+
+
+def test_changes_survive_a_crash_and_the_emergency_stop(dev):
+    dev.start("s", *COPY)("echo one >file")
+    os.kill(dev.ps()["s"]["owner_pid"], signal.SIGKILL)
+    assert eventually(lambda: dev.ps()["s"]["health"] == "killed")
+    dev.start("s")("echo two >>file")
+    dev.ok("estop")
+    assert "+one\n+two\n" in dev.ok("diff", "s") and dev.sandboxes() == []
+    dev.ok("estop", "--clear")
+    assert "only in copy mode" in dev.refusal("start", "--name", "s", "--workspace-mode", "rw")
+    dev.ok("rm", "--force", "s")
+    assert dev.ps() == {} and list(dev.project.iterdir()) == []
+
+
+def test_a_one_shot_call_leaves_a_session_only_if_it_changed_something(one_dev):
+    one_dev.put("file", "x")
+    assert "session" not in one_dev.result("touch file", *COPY) and one_dev.ps() == {}
+    name = one_dev.serve(*COPY).run("echo y >file")["session"]
+    assert one_dev.ps()[name]["state"] == "stopped"
+    one_dev.ok("apply", name)
+    assert (one_dev.project / "file").read_text() == "y\n"
+
+
+def test_a_servers_session_shows_and_keeps_its_changes(one_dev):
+    server = one_dev.serve(*COPY)
+    handle = server.tool("sandbox_start")["structuredContent"]["session"]
+    server.run("echo new >file", session=handle)
+    changes = server.tool("sandbox_changes", session=handle)["structuredContent"]
+    server.process.kill()
+    assert "+new" in changes["patch"] and one_dev.ok("diff", changes["name"]) == changes["patch"]
