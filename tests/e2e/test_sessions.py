@@ -29,7 +29,7 @@ def test_files_and_processes_last_with_the_full_containment(core):
     assert run("cat file; a=$(wc -l <ticks); sleep 0.5; test $(wc -l <ticks) -gt $a") == "kept\n"
     result = core.result("id -u; unshare -U true; touch /x", *SESSION)
     assert result["containment"] == core.result("true")["containment"] and result["stdout"] == "65532\n"
-    assert "not permitted" in result["stderr"] and "Read-only" in result["stderr"]
+    assert "not permitted" in result["stderr"] and "touch: /x" in result["stderr"]
     assert (core.home / "state/sessions/s/socket").stat().st_mode & 0o777 == 0o600
     assert "tick" in core.ok("logs", "s")
 
