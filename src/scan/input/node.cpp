@@ -1,0 +1,95 @@
+#include "scan/input/node.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+
+#include "base/text.hpp"
+#include "base/units.hpp"
+
+namespace ironctl::scan {
+namespace {
+
+const Node& absent() {
+  static const Node node;
+  return node;
+}
+
+void expect_kind(const Node& node, Node::Kind kind) {
+  if (!node || node.kind == kind) return;
+  constexpr std::array kNames{"null", "a single value", "a list", "a mapping"};
+  throw node.place.error(fmt::format("expected {} {}, but found {}", kNames.at(static_cast<size_t>(kind)),
+                                     node.name.empty() ? "at the top" : "in " + quote(node.name),
+                                     kNames.at(static_cast<size_t>(node.kind))));
+}
+
+}  // namespace
+
+std::string Place::describe() const {
+  return file ? fmt::format("{}:{}", *file, line) : "";
+}
+
+Error Place::error(std::string_view cause) const {
+  return Error(file ? fmt::format("{}: {}", describe(), cause) : std::string(cause));
+}
+
+const Node& Node::operator[](std::string_view key) const {
+  const auto found = map().find(key);
+  return found == members.end() ? absent() : *found->second;
+}
+
+const Node::Members& Node::map() const {
+  expect_kind(*this, Kind::kMap);
+  return members;
+}
+
+const std::vector<NodePtr>& Node::list() const {
+  expect_kind(*this, Kind::kList);
+  return items;
+}
+
+const std::string& Node::text() const {
+  expect_kind(*this, Kind::kText);
+  return value;
+}
+
+std::optional<bool> Node::boolean() const {
+  if (!*this || (!written.empty() && is_unresolved(value))) return std::nullopt;
+  const std::string word = to_lower(text());
+  if (word == "true" || word == "yes" || word == "y" || word == "on") return true;
+  if (word == "false" || word == "no" || word == "n" || word == "off") return false;
+  throw place.error(fmt::format("{} must be true or false, not {}", quote(name), quote(value)));
+}
+
+const Node& Node::peek(std::string_view path) const {
+  const size_t dot = path.find('.');
+  const auto found = members.find(path.substr(0, dot));
+  if (found == members.end()) return absent();
+  return dot == std::string_view::npos ? *found->second : found->second->peek(path.substr(dot + 1));
+}
+
+std::string Node::describe() const {
+  if (is_unresolved(value)) return fmt::format("{} is {}, which is unresolved", name, quote(as_written()));
+  return fmt::format("{} is {}", name, quote(value));
+}
+
+std::string Node::flow() const {
+  std::vector<std::string> parts;
+  switch (kind) {
+    case Kind::kNull:
+      return "null";
+    case Kind::kText: {
+      const bool number = to_integer(value) && (value == "0" || value[0] != '0');
+      const bool bare = plain && written.empty() && (number || value == "true" || value == "false");
+      return bare ? value : flow_string(as_written());
+    }
+    case Kind::kList:
+      for (const NodePtr& item : items) parts.push_back(item->flow());
+      return "[" + join(parts, ", ") + "]";
+    case Kind::kMap:
+      for (const auto& [key, member] : members) parts.push_back(flow_string(key) + ": " + member->flow());
+  }
+  return "{" + join(parts, ", ") + "}";
+}
+
+}  // namespace ironctl::scan

@@ -1,0 +1,22 @@
+scan_lib = static_library(
+  'scan',
+  'grade.cpp',
+  'input/documents.cpp',
+  'input/json_reader.cpp',
+  'input/node.cpp',
+  'input/tree_builder.cpp',
+  'input/yaml_reader.cpp',
+  'readings.cpp',
+  'remedy.cpp',
+  'render/badge.cpp',
+  'render/json.cpp',
+  'render/tables.cpp',
+  'sources/bundle.cpp',
+  'sources/compose.cpp',
+  'sources/compose_project.cpp',
+  'sources/compose_variables.cpp',
+  'sources/engine.cpp',
+  'sources/kubernetes.cpp',
+  dependencies: [sandbox, libyaml],
+)
+scan = declare_dependency(link_with: scan_lib, dependencies: sandbox)

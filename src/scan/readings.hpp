@@ -1,0 +1,52 @@
+#pragma once
+
+#include "scan/posture.hpp"
+
+// How to read what several sources write alike.
+namespace ironctl::scan {
+
+// A "user[:group]" string. Absent is root.
+Fact<User> read_user(const Node& user);
+// Unknown where it is absent or unresolved; `name` is what to call it then.
+Fact<Answer> read_flag(const Node& flag, std::string_view name);
+// The same, but absent is no.
+Fact<Answer> read_switch(const Node& flag);
+
+// "cap_chown" as "CHOWN".
+std::set<std::string> capability_names(const Node& list);
+void read_capabilities(const Node& dropped, const Node& added, Posture& posture);
+bool is_docker_default(const std::string& capability);
+bool has_podman_defaults(const std::set<std::string>& capabilities);
+
+// Whether an OCI seccomp profile denies anything.
+bool profile_filters(const Node& profile);
+Fact<Answer> read_security_options(const Node& options);
+
+// Sets the network, and whether it is the host's, from "host", "none" or another mode.
+void set_network(Posture& posture, const Fact<Reach>& network);
+Reach reach_of(std::string_view mode);
+
+struct HostMount {
+  std::string source;
+  std::string target;
+  Place place;
+};
+// "source:target[:mode]".
+HostMount split_mount(const Node& entry);
+Answer exposes_socket(const HostMount& mount);
+// Keeps the worse: exposed, then unknown, then not.
+void add_exposure(Posture& posture, const Fact<Answer>& exposure);
+// Takes the mount into the posture, and says whether it may stay.
+bool add_mount(Posture& posture, const HostMount& mount);
+
+// "gVisor", "Kata" or "Firecracker", or nothing.
+std::string_view hardened_runtime(std::string_view runtime);
+
+// Notes on what the score leaves out.
+void note_capabilities(Posture& posture);
+void note_missing_limits(Posture& posture, bool memory, bool cpu, bool pids);
+void note_devices(Posture& posture, const Node& devices);
+// For a source that names a runtime but cannot show its flags.
+void note_unseen_runsc_flags(Posture& posture);
+
+}  // namespace ironctl::scan
