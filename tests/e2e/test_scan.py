@@ -183,5 +183,6 @@ def test_bundle_and_its_fix(me, change, expected):
     me.write("bundle/config.json", json.dumps(config))
     report = me.json("scan", "--bundle", "bundle", "--fix")
     assert report["score"] == expected
-    me.write("bundle/config.json", json.dumps(merge_patch(config, json.loads(report["remediation"]["snippet"] or "{}"))))
+    patch = json.loads(report["remediation"]["snippet"] or "{}")
+    me.write("bundle/config.json", json.dumps(merge_patch(config, patch)))
     assert score(me, "--bundle", "bundle") == 100

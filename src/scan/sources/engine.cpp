@@ -1,4 +1,5 @@
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -93,6 +94,25 @@ void read_podman(const Engine& engine, const Node& container, Posture& posture) 
   }
 }
 
+// Podman 4.3 reports IpcMode "shareable" for --ipc host, and may leave IDMappings out. The config.json
+// that it ran has the truth. Before the first start there is none, and the command line must do.
+void correct_podman(const Node& container, Posture& posture) {
+  const std::string& config = container["OCIConfigPath"].text();
+  if (config.starts_with('/') && ::access(config.c_str(), R_OK) == 0) {
+    const Posture ran = read_bundle(config);
+    if (ran.host_ipc.value == Answer::kYes) posture.host_ipc = {Answer::kYes, ran.host_ipc.evidence};
+    if (posture.user.value == User::kRoot && ran.user.value == User::kRemappedRoot)
+      posture.user.value = User::kRemappedRoot;
+    return;
+  }
+  std::string_view previous;
+  for (const NodePtr& word : container.peek("Config.CreateCommand").items) {
+    if (word->value == "--ipc=host" || (previous == "--ipc" && word->value == "host"))
+      posture.host_ipc = {Answer::kYes, "it was created with --ipc host"};
+    previous = word->value;
+  }
+}
+
 void read_mounts(const Node& container, Posture& posture) {
   posture.socket_exposed = container.members.contains("Mounts")
                                ? Fact<Answer>{Answer::kNo}
@@ -149,7 +169,10 @@ Posture read_container(const Engine& engine, const std::string& name) {
   posture.host_pid = shares_host(engine, host, "PidMode");
   posture.host_ipc = shares_host(engine, host, "IpcMode");
   posture.runtime = host["Runtime"].text();
-  if (podman) read_podman(engine, container, posture);
+  if (podman) {
+    read_podman(engine, container, posture);
+    correct_podman(container, posture);
+  }
   forget_places(posture);
 
   const auto limited = [&](std::string_view key) { return to_integer(host[key].value).value_or(0) > 0; };
