@@ -34,6 +34,8 @@ json = dependency('nlohmann_json')
 cli11 = dependency('CLI11')
 libseccomp = dependency('libseccomp')
 libarchive = dependency('libarchive')
+# Static, as one more shared library would slow the start of every command.
+libyaml = cpp.find_library('yaml', has_headers: 'yaml.h', static: true)
 libcrypto = dependency('libcrypto')
 libcurl = dependency('libcurl', version: '>=7.77')
 boost = dependency('boost', version: '>=1.74')

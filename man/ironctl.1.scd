@@ -22,6 +22,9 @@ ironctl - run untrusted commands in gVisor, with no container engine, daemon or 
 *start*, *stop*, *rm*, *ps*, *stats*, *logs*, *diff*, *apply*, *estop*
 	Sessions, their changes, the audit log and the emergency stop. See *ironctl-session*(1).
 
+*scan*
+	Grade a container's containment. See *ironctl-scan*(1).
+
 *policy show* [_POLICY_] [*--json*]
 	Print the policy in force, and where each value came from. Of variables it shows only the names.
 
@@ -39,7 +42,7 @@ _POLICY_ stands for the flags in *ironctl-policy*(5). Every command takes *--hel
 
 # EXIT STATUS
 
-125 when ironctl itself failed or was misused. Each command's page has its other codes.
+125 when ironctl itself failed or was misused, and 2 for *scan*. Each command's page has its other codes.
 
 # ENVIRONMENT
 

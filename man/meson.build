@@ -1,6 +1,16 @@
 scdoc = find_program('scdoc', required: get_option('man'))
 if scdoc.found()
-  foreach page : ['ironctl.1', 'ironctl-doctor.1', 'ironctl-exec.1', 'ironctl-image.1', 'ironctl-mcp.1', 'ironctl-session.1', 'ironctl-sh.1', 'ironctl-policy.5']
+  foreach page : [
+    'ironctl-doctor.1',
+    'ironctl-exec.1',
+    'ironctl-image.1',
+    'ironctl-mcp.1',
+    'ironctl-policy.5',
+    'ironctl-scan.1',
+    'ironctl-session.1',
+    'ironctl-sh.1',
+    'ironctl.1',
+  ]
     custom_target(
       input: page + '.scd',
       output: page,

@@ -7,9 +7,10 @@ unit_tests = executable(
   'unit/image_test.cpp',
   'unit/policy_test.cpp',
   'unit/sandbox_test.cpp',
+  'unit/scan_test.cpp',
   'unit/wire_test.cpp',
   cpp_args: '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
-  dependencies: [gtest, mcp, transfer],
+  dependencies: [gtest, mcp, scan, transfer],
   # Tests are many and small, and optimising them would only slow the build.
   override_options: ['optimization=1'],
 )

@@ -1,12 +1,14 @@
 # shellcheck shell=bash disable=SC2034
 # The Debian packages that ./dev needs, and how it gets them.
 
-build_packages=(g++ binutils meson ninja-build pkgconf scdoc busybox-static uidmap libarchive-dev libboost-dev libcap-dev
-  libcli11-dev libcurl4-openssl-dev libfmt-dev libisal-dev libmd-dev libxxhash-dev zlib1g-dev libseccomp-dev libssl-dev libzstd-dev nlohmann-json3-dev)
-test_packages=(libgtest-dev libgmock-dev python3-pytest python3-pytest-timeout python3-jsonschema nodejs npm
-  util-linux mount curl python3-venv docker-registry git mmdebstrap make openssl perl skopeo time umoci xz-utils zstd)
+build_packages=(g++ binutils meson ninja-build pkgconf scdoc busybox-static uidmap
+  libarchive-dev libboost-dev libcap-dev libcli11-dev libcurl4-openssl-dev libfmt-dev libisal-dev libmd-dev
+  libseccomp-dev libssl-dev libxxhash-dev libyaml-dev libzstd-dev nlohmann-json3-dev zlib1g-dev)
+test_packages=(libgtest-dev libgmock-dev python3-pytest python3-pytest-timeout python3-jsonschema python3-yaml
+  python3-venv nodejs npm ca-certificates curl docker-registry git make mmdebstrap mount openssl perl podman runc
+  skopeo umoci util-linux xz-utils zstd)
 lint_packages=(clang-format clang-tidy shellcheck python3-flake8 python3-mypy)
-bench_packages=(bubblewrap ripgrep socat)
+bench_packages=(bubblewrap ripgrep socat time)
 vm_packages=(mmdebstrap qemu-system-x86 e2fsprogs)
 
 has_apt() { command -v apt-get >/dev/null && command -v dpkg-query >/dev/null; }

@@ -55,6 +55,7 @@ int main(int argc, char** argv) {
       diff_command(),
       apply_command(),
       estop_command(),
+      scan_command(),
       doctor_command(),
       {"version", "Print the version", {{"--json", "", "Print JSON"}}, run_version},
       {"--version", "", {}, run_version},

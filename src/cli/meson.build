@@ -11,13 +11,14 @@ cli_lib = static_library(
   'policy_show.cpp',
   'ps.cpp',
   'review.cpp',
+  'scan.cpp',
   'spec.cpp',
   'start.cpp',
   'stop.cpp',
   'terminal.cpp',
   link_with: command_line_lib,
-  dependencies: mcp,
+  dependencies: [mcp, scan],
 )
-cli = declare_dependency(link_with: cli_lib, dependencies: mcp)
+cli = declare_dependency(link_with: cli_lib, dependencies: [mcp, scan])
 
 image_cli = declare_dependency(link_with: command_line_lib, sources: files('progress_bar.cpp'), dependencies: transfer)

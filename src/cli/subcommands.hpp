@@ -8,6 +8,7 @@ Subcommand doctor_command();
 Subcommand exec_command();
 Subcommand mcp_serve_command();
 Subcommand policy_show_command();
+Subcommand scan_command();
 Subcommand spec_command();
 
 Subcommand start_command();

@@ -31,7 +31,7 @@ def test_files_and_processes_last_with_the_full_containment(core):
     assert result["containment"] == core.result("true")["containment"] and result["stdout"] == "65532\n"
     assert "not permitted" in result["stderr"] and "touch: /x" in result["stderr"]
     assert (core.home / "state/sessions/s/socket").stat().st_mode & 0o777 == 0o600
-    assert "tick" in core.ok("logs", "s")
+    assert "tick" in core.ok("logs", "s") and core.json("scan", "s")["score"] == 100
 
 
 def test_commands_run_side_by_side_with_their_own_streams(ctl):
