@@ -57,7 +57,7 @@ _NAME_
 	Write a self-contained SVG badge, or the JSON of a shields endpoint.
 
 *--sarif* _FILE_
-	Write SARIF 2.1.0, with a result for each dimension that does not pass.
+	Write SARIF 2.1.0, with a result for each dimension that a container does not pass.
 
 *--runtime* auto|docker|podman|nerdctl
 	The engine to ask. *auto* looks for a sandbox first, then takes the engine whose program is

@@ -21,6 +21,7 @@ ironctl start, stop, rm, ps, stats, logs, diff, apply, estop - sandboxes that la
 	Returns once the sandbox is ready, and leaves a supervisor process that owns it. _NAME_ has up to 64
 	letters, digits, dots, dashes and underscores. A stopped session is taken up again with its copy of the
 	workspace; with no _POLICY_ it gets the flags that it had, and the values of *--env* from the environment.
+	Any _POLICY_ replaces all the earlier flags.
 
 *exec --session*
 	Runs a command there; up to 64 at once. Files and background processes last, and /tmp lasts until the
@@ -33,7 +34,7 @@ ironctl start, stop, rm, ps, stats, logs, diff, apply, estop - sandboxes that la
 	removes a session, but drops unapplied changes only with *--force*.
 
 *ps*
-	The state is *starting*, *running*, *warm* or *stopped*. The health is *healthy* or *unresponsive*; for a
+	The state is *starting*, *running*, *warm*, *stopping* or *stopped*. The health is *healthy* or *unresponsive*; for a
 	stopped session *killed*, *out_of_memory* or *damaged*, unless it was stopped on purpose.
 
 *stats*
@@ -54,7 +55,8 @@ paths. A one-shot call that changed something leaves a stopped session, and name
 	It follows no symlink, and can be run again after an interruption.
 
 Changes are those of files and symlinks, and of the execute bit, to a depth of 256. Empty folders and commits
-made in the copy are not changes: of a .git folder only the hooks and the config are compared.
+made in the copy are not changes: of a .git folder only the hooks and the config are applied. A copy with new
+commits is kept all the same, so that *git fetch* can take them from it.
 
 # THE AUDIT LOG
 

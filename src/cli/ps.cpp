@@ -40,9 +40,14 @@ std::string describe_age(int64_t seconds) {
 
 // Null for one that is not worth keeping, which is removed.
 Json describe_idle(const SessionDir& dir) {
-  Json entry{{"name", dir.name()}, {"state", dir.is_running() ? "starting" : "stopped"},
-             {"health", "-"},      {"image", "-"},
-             {"profile", "-"},     {"uptime_seconds", 0}};
+  Json entry{{"name", dir.name()},
+             {"state", !dir.is_running()                ? "stopped"
+                       : exists(dir.path() + "/socket") ? "stopping"
+                                                        : "starting"},
+             {"health", "-"},
+             {"image", "-"},
+             {"profile", "-"},
+             {"uptime_seconds", 0}};
   try {
     if (dir.is_running() && !dir.has_record()) return entry;
     const SessionRecord record = dir.record();

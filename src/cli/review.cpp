@@ -60,6 +60,11 @@ int run_apply(const Arguments& arguments) {
   std::vector<std::string> named;
   for (const std::string& path : arguments.values("PATH"))
     named.push_back(path_in_workspace(path, copy.workspace));
+  if (named.empty() && dir.may_be_damaged()) {
+    throw Error(
+        "the machine went down before this copy was written to disk, so files may look emptied. Check "
+        "`ironctl diff`, and name the paths to apply");
+  }
   const Fd workspace = open_dir(copy.workspace);
   if (!lock_file(workspace, LOCK_EX | LOCK_NB))
     throw Error("another apply is at work on this workspace. Try again when it has ended");
@@ -69,7 +74,7 @@ int run_apply(const Arguments& arguments) {
   for (const std::string& path : outcome.left_alone)
     remark(fmt::format("{} is protected, and was left alone. Name it to apply it", path));
   for (const std::string& path : outcome.conflicts)
-    remark(fmt::format("conflict: {} has changed on the host too", path));
+    remark(fmt::format("conflict: {} is not on the host what the copy started from", path));
   if (outcome.conflicts.empty()) return 0;
   remark(fmt::format("nothing was applied. Name the other paths, or merge by hand from {}", copy.tree));
   return 1;

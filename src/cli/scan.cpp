@@ -151,7 +151,14 @@ int run_scan(const Arguments& arguments) {
   if (const auto path = arguments.value("--badge")) write_file(*path, scan::render_badge(score), 0666);
   if (const auto path = arguments.value("--badge-json"))
     write_file(*path, scan::render_badge_json(score), 0666);
-  if (const auto path = arguments.value("--sarif")) write_file(*path, scan::render_sarif(outcome), 0666);
+  if (const auto path = arguments.value("--sarif")) {
+    // Every container's findings, and not only the weakest one's.
+    scan::Outcome each;
+    for (const Postures& postures : targets) {
+      for (const scan::Posture& posture : postures) each.reports.push_back(scan::grade(posture));
+    }
+    write_file(*path, scan::render_sarif(each), 0666);
+  }
   print(arguments.has("--json") ? scan::render_json(outcome, ::isatty(STDOUT_FILENO) != 0)
                                 : scan::render_text(outcome, style_for(arguments)));
   if (score >= least) return 0;

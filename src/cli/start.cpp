@@ -25,6 +25,15 @@ Arguments resumed_arguments(Arguments arguments, const SessionRecord& old, bool 
     if (!old.folder.empty()) check(::chdir(old.folder.c_str()), "return to the session's folder", old.folder);
     if (old.transient) arguments.given["--image"] = {old.image};
   }
+  for (const auto& [flag, values] : old.flags) {
+    const bool implied = has_copy && flag.starts_with("--workspace");
+    if (!arguments.has(flag) && !implied)
+      remark(fmt::format("the flags given replace the session's earlier ones, so it now has no {}", flag));
+  }
+  for (const std::string& variable : arguments.values("--env")) {
+    if (!contains(variable, "=") && !environment_variable(variable.c_str()))
+      remark(fmt::format("{} is not set here, and so not in the session either", variable));
+  }
   if (has_copy) {
     arguments.given.insert({{"--workspace", {old.workspace}}, {"--workspace-mode", {"copy"}}});
   }

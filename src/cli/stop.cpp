@@ -19,12 +19,14 @@ int run_stop(const Arguments& arguments) {
 }
 
 void refuse_to_drop_changes(const SessionDir& dir) {
-  if (const size_t count = dir.changes().size(); count > 0) {
+  bool history = false;
+  if (const size_t count = dir.changes(&history).size(); count > 0) {
     throw Error(
         fmt::format("the session {0} has unapplied changes to {1} files. See `ironctl diff {0}`, then "
                     "`ironctl apply {0}`, or drop them with --force",
                     dir.name(), count));
   }
+  if (history) throw Error(fmt::format("{}; or drop them with --force", dir.how_to_fetch()));
 }
 
 int run_rm(const Arguments& arguments) {

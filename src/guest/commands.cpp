@@ -90,14 +90,14 @@ void Commands::resize(uint32_t id, const wire::TerminalSize& size) {
   if (!running_.contains(id) || !running_.at(id).terminal) return;
   set_size(running_.at(id).terminal, size);
   // Not every gVisor tells them.
-  for (const pid_t pid : processes_of(id)) ::kill(pid, SIGWINCH);
+  for (const pid_t pid : processes_of(id, running_.at(id).pid)) ::kill(pid, SIGWINCH);
 }
 
 void Commands::cancel(uint32_t id) {
   // If they cannot be ended, the host gets no answer and ends the sandbox.
-  while (running_.contains(id) || !processes_of(id).empty()) {
-    if (running_.contains(id)) ::kill(running_.at(id).pid, SIGKILL);
-    for (const pid_t pid : processes_of(id)) ::kill(pid, SIGKILL);
+  const pid_t leader = running_.contains(id) ? running_.at(id).pid : 0;
+  while (running_.contains(id) || !processes_of(id, leader).empty()) {
+    for (const pid_t pid : processes_of(id, leader)) ::kill(pid, SIGKILL);
     ::usleep(500);
     reap();
   }

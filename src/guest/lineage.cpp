@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <memory>
@@ -31,14 +32,12 @@ std::vector<pid_t> all_processes() {
   return processes;
 }
 
-std::vector<pid_t> processes_of(uint32_t command) {
-  rlimit latest{};
-  ::getrlimit(RLIMIT_RSS, &latest);
+std::vector<pid_t> processes_of(uint32_t command, pid_t leader) {
   std::vector<pid_t> processes = all_processes();
   std::erase_if(processes, [&](pid_t pid) {
     rlimit mark{};
     return ::prlimit(pid, RLIMIT_RSS, nullptr, &mark) < 0 ||
-           (mark.rlim_max != mark_of(command) && mark.rlim_max >= latest.rlim_max);
+           (mark.rlim_max != mark_of(command) && ::getsid(pid) != leader);
   });
   return processes;
 }

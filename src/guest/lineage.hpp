@@ -14,7 +14,7 @@ void mark_lineage(uint32_t command);
 
 // All but the init.
 std::vector<pid_t> all_processes();
-// Also those that have changed their mark.
-std::vector<pid_t> processes_of(uint32_t command);
+// Also those in the leader's session, which may have changed their mark with `ulimit -m`.
+std::vector<pid_t> processes_of(uint32_t command, pid_t leader);
 
 }  // namespace ironctl::guest

@@ -1,7 +1,9 @@
 #include "sandbox/execution.hpp"
 
 #include <fmt/core.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/error.hpp"
 #include "base/spawn.hpp"
@@ -13,6 +15,7 @@ namespace {
 
 using std::chrono::milliseconds;
 
+constexpr std::string_view kStopped = "the emergency stop ended the sandbox";
 // A command can stop the guest's init, so the host does not wait on it for long.
 constexpr milliseconds kAnswerTime{1500};
 constexpr milliseconds kPingInterval{2000};
@@ -54,6 +57,7 @@ Execution::Id Execution::start(Command command) {
                          .first->second;
   connect_streams(parts_.link, next_id_, command, running.out, running.err);
   next_memory_check_ = std::min(next_memory_check_, running.started + parts_.limits.check_interval());
+  count_is_current_ = false;
   return next_id_++;
 }
 
@@ -148,6 +152,7 @@ void Execution::watch(Poller& poller) {
     parts_.view.police(false);
     poller.at(next_memory_check_, [this] { check_memory(); });
     poller.at(next_ping_, [this] { ping(); });
+    if (parts_.link.backlog() > 0) set_asleep(false);
   }
   parts_.link.watch(poller);
   // Last, so that it follows this round's reading. After a kill, what the guest had sent is still read.
@@ -159,7 +164,7 @@ void Execution::notice_death() {
   parts_.process.end();
   check_memory();
   const std::string& fault = parts_.link.fault();
-  kill(is_stopped(parts_.state)           ? "the emergency stop ended the sandbox"
+  kill(is_stopped(parts_.state)           ? std::string(kStopped)
        : was_asked_to_stop(parts_.bundle) ? "the sandbox was stopped"
        : fault.empty()                    ? "the sandbox died: its init or runsc was killed"
                                           : fault);
@@ -171,7 +176,7 @@ void Execution::notice_death() {
 
 void Execution::check_memory() {
   // An idle session has nothing that could allocate.
-  const bool idle = running_.empty() && processes_ == 1U && !pong_owed_;
+  const bool idle = count_is_current_ && processes_ == 1U && !pong_owed_;
   next_memory_check_ = Clock::now() + (idle ? kPingInterval : parts_.limits.check_interval());
   if (!parts_.limits.out_of_memory()) return;
   end({Outcome::kOutOfMemory,
@@ -187,8 +192,22 @@ bool Execution::check_view() {
 
 void Execution::ping() {
   next_ping_ = Clock::now() + kPingInterval;
-  if (std::exchange(pong_owed_, true)) return publish_processes(std::nullopt);
+  // In case the emergency stop could not read this sandbox's record.
+  if (is_stopped(parts_.state)) return kill(std::string(kStopped));
+  if (pong_owed_) return publish_processes(std::nullopt);
+  if (count_is_current_ && running_.empty() && processes_ == 1U && parts_.link.stream_count() == 0)
+    return set_asleep(true);
+  pong_owed_ = true;
+  count_is_current_ = running_.empty();
   parts_.link.send(wire::Type::kPing, 0);
+}
+
+// gVisor's kernel spends a few percent of a core on timers even with nothing to run, so a session with no
+// process but its init is stopped until there is something to tell it.
+void Execution::set_asleep(bool asleep) {
+  if (std::exchange(asleep_, asleep) == asleep) return;
+  if (!kernel_) kernel_ = find_kernel(parts_.process.pid());
+  ::syscall(SYS_pidfd_send_signal, kernel_.get(), asleep ? SIGSTOP : SIGCONT, nullptr, 0);
 }
 
 void Execution::publish_processes(std::optional<uint32_t> count) {

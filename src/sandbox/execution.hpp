@@ -78,6 +78,7 @@ class Execution {
   void check_memory();
   bool check_view();
   void ping();
+  void set_asleep(bool asleep);
   void publish_processes(std::optional<uint32_t> count);
 
   Parts parts_;
@@ -89,6 +90,10 @@ class Execution {
   Clock::time_point next_memory_check_;
   Clock::time_point next_ping_;
   bool pong_owed_ = false;
+  // The count of processes is from after the last command.
+  bool count_is_current_ = true;
+  Fd kernel_;
+  bool asleep_ = false;
   std::optional<uint32_t> processes_ = 1;
 };
 

@@ -18,6 +18,10 @@ namespace {
 
 constexpr int kRecordFormat = 1;
 
+std::string this_boot() {
+  return try_read_file("/proc/sys/kernel/random/boot_id").value_or("");
+}
+
 bool is_session_name(const std::string& name) {
   return !name.empty() && name.size() <= 64 && std::isalnum(static_cast<unsigned char>(name[0])) != 0 &&
          !name.starts_with("ic-sbx-") &&
@@ -136,26 +140,46 @@ WorkspaceCopy SessionDir::copy() const {
   return {workspace, path_ + "/copy", path_ + "/baseline"};
 }
 
-std::vector<Change> SessionDir::changes() const {
-  return has_copy() ? find_changes(copy(), Baseline::load(copy().baseline)) : std::vector<Change>();
+std::vector<Change> SessionDir::changes(bool* history) const {
+  return has_copy() ? find_changes(copy(), Baseline::load(copy().baseline), history) : std::vector<Change>();
+}
+
+void SessionDir::flush_copy() const {
+  const Fd marker(::open((path_ + "/unflushed").c_str(), O_RDONLY | O_CLOEXEC));
+  if (marker && !may_be_damaged() && ::syncfs(marker.get()) == 0) ::unlink((path_ + "/unflushed").c_str());
+}
+
+bool SessionDir::may_be_damaged() const {
+  return try_read_file(path_ + "/unflushed").value_or(this_boot()) != this_boot();
+}
+
+std::string SessionDir::how_to_fetch() const {
+  return fmt::format("commits made in the copy are not applied. `git fetch {}/copy BRANCH` takes them",
+                     path_);
 }
 
 std::string SessionDir::set_up(const SessionRecord& record, const Policy& policy,
                                const Locations& locations) const {
   save(record);
   if (record.workspace.empty()) return {};
-  if (!has_copy())
+  if (!has_copy()) {
+    write_file(path_ + "/unflushed", this_boot());
     make_copy({record.workspace, path_ + "/copy", path_ + "/baseline"},
               HostView::hidden_under(policy, locations));
+  }
   return real_path(path_ + "/copy");
 }
 
 std::string SessionDir::remove_or_keep() const {
   try {
-    if (changes().empty()) {
+    bool history = false;
+    const bool unchanged = changes(&history).empty();
+    if (unchanged && !history) {
       remove();
       return {};
     }
+    flush_copy();
+    if (unchanged) return fmt::format("the stopped session {} is kept, as {}", name_, how_to_fetch());
   } catch (const Error& error) {
     return fmt::format("the session {} is kept, as its changes cannot be read: {}", name_, error.what());
   }

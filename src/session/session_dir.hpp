@@ -53,12 +53,17 @@ class SessionDir {
   [[nodiscard]] bool has_copy() const;
   // Throws unless it has one.
   [[nodiscard]] WorkspaceCopy copy() const;
-  [[nodiscard]] std::vector<Change> changes() const;
+  [[nodiscard]] std::vector<Change> changes(bool* history = nullptr) const;
+  // A new copy is written to disk in the background. Until that is done, a power cut would leave files that
+  // look emptied, so such a copy is marked with the boot that made it.
+  void flush_copy() const;
+  [[nodiscard]] bool may_be_damaged() const;
   // Saves the record, and in copy mode makes the copy unless there is one. Returns the copy's path, if any.
   [[nodiscard]] std::string set_up(const SessionRecord& record, const Policy& policy,
                                    const Locations& locations) const;
   // Removes a transient session that has no changes. Otherwise returns a note on how to get at them.
   [[nodiscard]] std::string remove_or_keep() const;
+  [[nodiscard]] std::string how_to_fetch() const;
   void remove() const;
 
  private:

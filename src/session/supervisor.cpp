@@ -37,7 +37,7 @@ Fd listen_in(const Fd& folder) {
 Supervisor::Supervisor(SandboxFactory& factory, SessionDir dir, Fd lock, SessionRecord record,
                        const Watcher& also)
     : factory_(factory), dir_(std::move(dir)), lock_(std::move(lock)), record_(std::move(record)) {
-  const bool is_new = !dir_.has_record();
+  const std::optional<SessionRecord> before = dir_.has_record() ? std::optional(dir_.record()) : std::nullopt;
   try {
     refuse_if_stopped(factory_.locations().state);
     const Image image = factory_.open_image(record_.image, also);
@@ -49,9 +49,12 @@ Supervisor::Supervisor(SandboxFactory& factory, SessionDir dir, Fd lock, Session
         unsaved_output_.erase(0, unsaved_output_.size() - kOutputKept);
     });
     listener_ = listen_in(lock_);
+    if (!copy.empty()) flushed_ = std::async(std::launch::async, [this] { dir_.flush_copy(); });
   } catch (const Error&) {
     sandbox_.reset();
-    if (is_new) dir_.remove();
+    // A failed start changes nothing, unless it has made a copy, which the new record describes.
+    if (!before) dir_.remove();
+    if (before && before->workspace == record_.workspace) dir_.save(*before);
     throw;
   }
 }
@@ -136,9 +139,9 @@ void Supervisor::start(Client& client, const session_protocol::Request& request)
   try {
     Command command{request.script, request.argv,     factory_.policy().timeout,
                     request.folder, request.terminal, request.terminal_type};
-    if (request.timeout_ms > 0)
-      command.timeout =
-          std::min(milliseconds(request.timeout_ms), command.timeout.value_or(milliseconds::max()));
+    if (command.timeout && milliseconds(request.timeout_ms) > *command.timeout)
+      throw Error("--timeout is longer than the session's own. Shorten it, or leave it out");
+    if (request.timeout_ms > 0) command.timeout = milliseconds(request.timeout_ms);
     validate_command(command, sandbox_->image());
     Pipe in = make_pipe();
     Pipe out = make_pipe();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <list>
 
 #include "sandbox/factory.hpp"
@@ -46,6 +47,7 @@ class Supervisor {
   std::list<Client> clients_;
   std::string unsaved_output_;
   bool stopping_ = false;
+  std::future<void> flushed_;
 };
 
 }  // namespace ironctl

@@ -40,12 +40,14 @@ def commands(rig: Rig) -> None:
 
 
 def fifty(rig: Rig) -> None:
+    alone = json.loads(rig.run(IRONCTL, "ps", "--json"))[0]["owner_pid"]
+    figure("a lone session's memory (PSS)", sum(map(proportional_mib, [alone, *descendants(alone)])), "MiB")
     for number in range(49):
         rig.run(IRONCTL, "start", "--name", f"s{number}")
     owners = [entry["owner_pid"] for entry in json.loads(rig.run(IRONCTL, "ps", "--json"))]
     expect(len(owners), 50)
     processes = owners + [pid for owner in owners for pid in descendants(owner)]
-    time.sleep(3)
+    time.sleep(5)
     before = sum(map(cpu_seconds, processes))
     time.sleep(5)
     figure("an idle session's CPU", (sum(map(cpu_seconds, processes)) - before) / 5 / 50 * 100, "% of a core")

@@ -135,3 +135,20 @@ def test_a_servers_session_shows_and_keeps_its_changes(one_dev):
     changes = server.tool("sandbox_changes", session=handle)["structuredContent"]
     server.process.kill()
     assert "+new" in changes["patch"] and one_dev.ok("diff", changes["name"]) == changes["patch"]
+
+
+def test_commits_in_the_copy_are_not_dropped_unasked(one_dev):
+    one_dev.shell("git init -q -b main; git commit -q --allow-empty -m first")
+    script = "git checkout -qb side; touch new; git add new; git commit -qm work; git checkout -q main"
+    name = one_dev.result(script, *COPY, "--image", "host")["session"]
+    assert one_dev.ok("diff", name) == "" and "git fetch" in one_dev.refusal("rm", name)
+    assert one_dev.shell(f"git fetch -q {copy_of(one_dev, name)} side; git log -1 --format=%s FETCH_HEAD") == "work\n"
+
+
+def test_a_copy_that_a_power_cut_may_have_damaged_is_not_applied_blindly(one_dev):
+    one_dev.start("s", *COPY)("echo x >file")
+    marker = copy_of(one_dev).with_name("unflushed")
+    assert eventually(lambda: not marker.exists(), 120)
+    one_dev.write(marker, "another boot")
+    assert "name the paths" in one_dev.refusal("apply", "s")
+    one_dev.ok("apply", "s", "file")

@@ -186,3 +186,44 @@ def test_bundle_and_its_fix(me, change, expected):
     patch = json.loads(report["remediation"]["snippet"] or "{}")
     me.write("bundle/config.json", json.dumps(merge_patch(config, patch)))
     assert score(me, "--bundle", "bundle") == 100
+
+
+SAFE = "user: '1000', cap_drop: [ALL], read_only: true, network_mode: none"
+JSON_POD = json.dumps(yaml.safe_load(POD))
+
+
+@pytest.mark.parametrize("flag, text, expected", [
+    ("--k8s", JSON_POD + "\n\0\nunread", "error"),
+    ("--k8s", JSON_POD + "\n---\n[{spec: {containers: [{securityContext: {privileged: true}}]}}]", 19),
+    ("--k8s", JSON_POD + "\n---\n{apiVersion: v1, kind: List, items: {a: b}}", "error"),
+    ("--k8s", JSON_POD + "\n---\n{apiVersion: v1, kind: Pod, spec: [a]}", "error"),
+    ("--k8s", JSON_POD + "\n---\n{apiVersion: a.io/v1, spec: {template: {spec: {containers: {a: b}}}}}", "error"),
+    ("--k8s", "spec: {securityContext: {runAsUser: abc}, containers: [{securityContext: {runAsUser: 1}}]}", "error"),
+    ("--compose", f"services: {{w: {{{SAFE}, volumes: '/:/h'}}}}\n---\nservices: {{w: {{volumes: [a:/b]}}}}", "error"),
+    ("--compose", "services: {w: {user: !!null 'null', cap_drop: [ALL], read_only: true, network_mode: none}}", 85),
+    ("--compose", "services: {w: {user: '1', cap_drop: [ALL], read_only: true, networks: [host]}}\n"
+                  "networks: {host: {external: True}}", 75),
+    ("--compose", "services: {w: {user: ~, cap_drop: [ALL], read_only: true, network_mode: none}}", 85),
+], ids=range(10))
+def test_nothing_slips_past_unread(me, flag, text, expected):
+    assert score(me, flag, me.write("in.yaml", text)) == expected
+
+
+@pytest.mark.parametrize("dot_env", ['U=0\nNOTE="a\nU=1000\n"', "U=0\t# root", "U= # unset"])
+def test_a_dot_env_cannot_disguise_root(me, dot_env):
+    me.write(".env", dot_env)
+    assert score(me, "--compose", me.write("c.yaml", f"services: {{w: {{{SAFE}}}}}".replace("1000", "${U}"))) == 85
+
+
+def test_a_bases_reset_does_not_reach_an_included_service(me):
+    me.write("inc.yaml", f"services: {{w: {{{SAFE}, privileged: true}}}}")
+    path = me.write("c.yaml", "{include: [inc.yaml], services: {mid: {privileged: !reset null}, w: {extends: mid}}}")
+    assert score(me, "--compose", path, "--service", "w") == 55
+
+
+def test_sarif_has_the_findings_of_every_container(me):
+    pod = yaml.safe_load(POD)
+    strong = pod["spec"]["containers"][0] | {"volumeMounts": [{"name": "s", "mountPath": "/s"}]}
+    pod["spec"] |= {"containers": [{"name": "bare"}, strong], "volumes": [{"name": "s", "hostPath": {"path": "/run"}}]}
+    me.ok("scan", "--k8s", me.write("pod.json", json.dumps(pod)), "--sarif", "out")
+    assert "docker.sock" in [result["ruleId"] for result in json.loads((me.folder / "out").read_text())["runs"][0]["results"]]

@@ -9,12 +9,14 @@ import shutil
 import signal
 import struct
 import termios
+import time
+from pathlib import Path
 
 import pytest
 
 from driver import AGENT
 from harness import packages
-from harness.processes import descendants, eventually, is_running
+from harness.processes import descendants, eventually, is_running, read, status_line
 
 SESSION = ("--session", "s")
 
@@ -47,7 +49,7 @@ def test_commands_run_side_by_side_with_their_own_streams(ctl):
 
 def test_a_timeout_or_a_lost_caller_ends_only_that_commands_tree(core):
     run = core.start("s")
-    run("sleep 1001 &")
+    run("(ulimit -m 500000; exec sleep 1001) &")
     result = core.result("echo so far; (setsid sleep 1002 &); sleep 1003", *SESSION, "--timeout", "1")
     assert (result["outcome"], result["stdout"]) == ("timed_out", "so far\n")
     assert run("ps | grep -o 'sleep 10[0-9]*$'") == "sleep 1001\n"
@@ -236,6 +238,22 @@ def test_a_reused_pid_is_not_signalled(ctl):
     for path, record in records.items():
         path.write_text(json.dumps(record | {"runsc": bystander.pid, "supervisor": bystander.pid}))
     ctl.ok("estop")
-    for path, record in records.items():
-        path.write_text(json.dumps(record))
     assert bystander.poll() is None
+    assert eventually(lambda: ctl.sandboxes() == []), "its owner sees the switch, even if its record is useless"
+
+
+def test_an_idle_session_sleeps_and_wakes(anyone):
+    run = anyone.start("s")
+    run("sleep 1 &")
+    processes = descendants(anyone.ps()["s"]["owner_pid"])
+    assert eventually(lambda: any(status_line(pid, "State") == "T (stopped)" and "runsc-sandbox" in read(
+        Path(f"/proc/{pid}/cmdline")) for pid in processes))
+    assert anyone.ps()["s"]["health"] == "healthy" and abs(int(run("date +%s")) - time.time()) < 5
+
+
+def test_a_restart_says_what_it_drops_and_a_failed_one_changes_nothing(ctl):
+    ctl.start("s", "--memory", "256m")
+    ctl.ok("stop", "s")
+    assert "it now has no --memory" in ctl.refusal("start", "--name", "s", "--runsc", "/bin/false")
+    ctl.start("s")
+    assert "memory=256m" in ctl.result("true", *SESSION)["containment"]

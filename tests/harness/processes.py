@@ -27,9 +27,13 @@ def is_running(pid: int) -> bool:
     return bool(stat) and stat.rpartition(") ")[2][0] not in "ZX"
 
 
-def status_kib(pid: int, field: str) -> int:
+def status_line(pid: int, field: str) -> str:
     lines = read(Path(f"/proc/{pid}/status")).splitlines()
-    return next((int(line.split()[1]) for line in lines if line.startswith(field + ":")), 0)
+    return next((line.partition(":")[2].strip() for line in lines if line.startswith(field + ":")), "")
+
+
+def status_kib(pid: int, field: str) -> int:
+    return int(status_line(pid, field).split()[0])
 
 
 def eventually(condition: Callable[[], object], seconds: float = 20) -> bool:

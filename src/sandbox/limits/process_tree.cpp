@@ -39,6 +39,18 @@ void walk_tree(pid_t root, const Visit& visit) {
   }
 }
 
+// 0 if there is none.
+pid_t kernel_below(pid_t runsc) {
+  pid_t kernel = 0;
+  walk_tree(runsc, [&](pid_t process, pid_t thread) {
+    if (process == thread &&
+        try_read_file(fmt::format("/proc/{}/cmdline", process)).value_or("").starts_with("runsc-sandbox"))
+      kernel = process;
+    return kernel == 0;
+  });
+  return kernel;
+}
+
 // By pidfd, since /proc/PID/fd is closed to us where the sandbox runs as a subordinate id.
 Fd take_guest_memory(pid_t process) {
   constexpr int kHighestFd = 2048;
@@ -106,16 +118,14 @@ void pin_tree(pid_t root, const cpu_set_t& cores) {
   }
 }
 
+Fd find_kernel(pid_t runsc) {
+  return Fd(static_cast<int>(::syscall(SYS_pidfd_open, kernel_below(runsc), 0)));
+}
+
 MemoryGauge::MemoryGauge(pid_t runsc) {
-  walk_tree(runsc, [&](pid_t process, pid_t thread) {
-    if (process != thread ||
-        !try_read_file(fmt::format("/proc/{}/cmdline", process)).value_or("").starts_with("runsc-sandbox")) {
-      return true;
-    }
-    guest_memory_ = take_guest_memory(process);
-    kernel_statm_ = open_if_exists(AT_FDCWD, fmt::format("/proc/{}/statm", process), O_RDONLY);
-    return !guest_memory_;
-  });
+  const pid_t kernel = kernel_below(runsc);
+  guest_memory_ = take_guest_memory(kernel);
+  kernel_statm_ = open_if_exists(AT_FDCWD, fmt::format("/proc/{}/statm", kernel), O_RDONLY);
   if (!guest_memory_ || !kernel_statm_) {
     throw Error(
         "there is no memory cgroup, and the sandbox's memory cannot be watched from outside either. "

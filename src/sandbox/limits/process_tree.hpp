@@ -25,6 +25,9 @@ cpu_set_t choose_cores(const cpu_set_t& from, size_t count, size_t seed);
 // Sets the affinity of every thread of a process and of its descendants.
 void pin_tree(pid_t root, const cpu_set_t& cores);
 
+// A pidfd of gVisor's kernel, below a booted runsc. Empty if it cannot be found.
+Fd find_kernel(pid_t runsc);
+
 // Measures a booted sandbox: the file that holds all guest memory, tmpfs included, and the heap of
 // gVisor's kernel, which pipes and sockets fill.
 class MemoryGauge {

@@ -15,7 +15,14 @@ class JsonEvents {
   JsonEvents(std::string_view text, const std::string& name)
       : text_(text), stream_(std::string(text)), builder_(name) {}
 
-  NodePtr parse() { return Json::sax_parse(stream_, this) ? builder_.take_document() : nullptr; }
+  NodePtr parse() {
+    // The parser takes a NUL for the end of input, which would leave the rest unread.
+    if (const size_t nul = text_.find('\0'); nul != std::string_view::npos) {
+      throw builder_.place(1 + std::count(text_.begin(), text_.begin() + nul, '\n'))
+          .error("it has a NUL byte. Save the file as UTF-8 text");
+    }
+    return Json::sax_parse(stream_, this) ? builder_.take_document() : nullptr;
+  }
   Error failure() { return builder_.place(line()).error("bad JSON: " + problem_); }
 
   bool null() { return add({}); }

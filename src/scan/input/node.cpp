@@ -49,8 +49,10 @@ const std::vector<NodePtr>& Node::list() const {
 }
 
 const std::string& Node::text() const {
+  static const std::string kNoText;
   expect_kind(*this, Kind::kText);
-  return value;
+  // A null keeps its spelling only for when it is a key.
+  return *this ? value : kNoText;
 }
 
 std::optional<bool> Node::boolean() const {

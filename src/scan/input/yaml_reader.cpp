@@ -27,7 +27,8 @@ Node make_scalar(const yaml_event_t& event) {
   node.value.assign(reinterpret_cast<const char*>(scalar.value), scalar.length);
   node.plain = scalar.style == YAML_PLAIN_SCALAR_STYLE && text_of(scalar.tag) != YAML_STR_TAG;
   const std::string_view word = node.value;
-  if (node.plain && (word.empty() || word == "~" || word == "null" || word == "Null" || word == "NULL"))
+  if (text_of(scalar.tag) == YAML_NULL_TAG ||
+      (node.plain && (word.empty() || word == "~" || word == "null" || word == "Null" || word == "NULL")))
     node.kind = Node::Kind::kNull;
   return node;
 }

@@ -105,11 +105,13 @@ class ServiceReader {
       const Node& definition = project_["networks"][name];
       const Node& real = definition["name"] ? definition["name"] : definition.peek("external.name");
       // An external network with no name goes by its key.
-      if (real.text() == "host" || (!real && name == "host" && definition["external"].value == "true"))
+      if (real.text() == "host" ||
+          (!real && name == "host" && definition["external"].kind == Node::Kind::kText &&
+           definition["external"].boolean().value_or(true)))
         return {Reach::kHost, fmt::format("the network {} is named 'host'", quote(name)), definition.place};
       if (is_unresolved(real.value) || is_unresolved(name))
         posture.notes.emplace_back("A network's name is unresolved. If it is 'host', the score is too high.");
-      if (definition["internal"].value == "true")
+      if (to_lower(definition["internal"].value) == "true")
         posture.notes.push_back(
             fmt::format("The network {} is internal, but still reaches its other members.", quote(name)));
     }

@@ -85,6 +85,11 @@ class Loader {
     for (const auto& [key, field] : service.map()) {
       if (std::find(kServiceFields.begin(), kServiceFields.end(), key) == kServiceFields.end()) continue;
       const NodePtr expanded = variables_.expand(*field);
+      // Now, since a later document could replace a value of the wrong type.
+      if (expanded->tag != Tag::kReset &&
+          contains(" cap_add cap_drop security_opt volumes volumes_from ", fmt::format(" {} ", key))) {
+        std::ignore = expanded->list();
+      }
       kept->members[key] = key == "networks" ? network_set(*expanded) : expanded;
     }
     return kept;
@@ -173,6 +178,13 @@ class Loader {
     if (is_unresolved(base_name.text())) throw extends.place.error(base_name.describe() + ". Set it in .env");
     File& home = extends.peek("file") ? open(file, extends["file"]) : file;
     auto base = std::make_shared<Node>(*service(home, base_name.value, extends.place, depth + 1));
+    // The base's tags have done their work there, and must not act on what this service is merged over.
+    std::erase_if(base->members, [](const auto& field) { return field.second->tag == Tag::kReset; });
+    for (auto& [key, field] : base->members) {
+      auto plain = std::make_shared<Node>(*field);
+      plain->tag = Tag::kNone;
+      field = plain;
+    }
     // A tag on either service as a whole is about other files, not about this relation.
     auto over = std::make_shared<Node>(*own);
     base->tag = over->tag = Tag::kNone;

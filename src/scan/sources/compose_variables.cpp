@@ -42,7 +42,7 @@ std::string env_value(std::string_view text) {
     if (end == kNone) return unresolved();
     text = text.substr(1, end - 1);
   } else {
-    text = trim(text.substr(0, text.find(" #")));
+    text = trim(text.substr(0, text.starts_with('#') ? 0 : std::min(text.find(" #"), text.find("\t#"))));
   }
   return contains(text, "$") ? unresolved() : std::string(text);
 }
@@ -50,13 +50,22 @@ std::string env_value(std::string_view text) {
 }  // namespace
 
 Variables::Variables(std::string_view dot_env) {
+  char open_quote = '\0';
   for (const std::string& whole : split(decode_text_file(dot_env), '\n')) {
+    // The further lines of a quoted value assign nothing.
+    if (open_quote != '\0') {
+      if (whole.find(open_quote) != kNone) open_quote = '\0';
+      continue;
+    }
     std::string_view line = trim(whole);
     if (line.starts_with("export ") || line.starts_with("export\t")) line = trim(line.substr(7));
     // Compose takes a colon too.
     const size_t sign = line.find_first_of("=:");
     if (line.starts_with('#') || sign == kNone) continue;
-    values_[std::string(trim(line.substr(0, sign)))] = env_value(trim(line.substr(sign + 1)));
+    const std::string_view value = trim(line.substr(sign + 1));
+    values_[std::string(trim(line.substr(0, sign)))] = env_value(value);
+    if ((value.starts_with('"') || value.starts_with('\'')) && value.find(value[0], 1) == kNone)
+      open_quote = value[0];
   }
 }
 

@@ -101,6 +101,9 @@ void correct_podman(const Node& container, Posture& posture) {
   if (config.starts_with('/') && ::access(config.c_str(), R_OK) == 0) {
     const Posture ran = read_bundle(config);
     if (ran.host_ipc.value == Answer::kYes) posture.host_ipc = {Answer::kYes, ran.host_ipc.evidence};
+    // The container that it joined may call the host's IPC "shareable" too.
+    if (ran.host_ipc.value == Answer::kUnknown && posture.host_ipc.value == Answer::kNo)
+      posture.host_ipc = {Answer::kUnknown, ran.host_ipc.evidence};
     if (posture.user.value == User::kRoot && ran.user.value == User::kRemappedRoot)
       posture.user.value = User::kRemappedRoot;
     return;

@@ -29,7 +29,9 @@ std::string name_at(const Node& node, std::string_view path) {
 Fact<User> read_run_as(const Node& uid, const Node& non_root) {
   const Fact<Answer> promised = read_flag(non_root, "runAsNonRoot");
   if (uid) {
-    if (uid.text().empty() || uid.value.find_first_not_of("0123456789") != std::string::npos)
+    constexpr size_t kMostDigits = 19;
+    if (uid.text().empty() || uid.value.size() > kMostDigits ||
+        uid.value.find_first_not_of("0123456789") != std::string::npos)
       throw uid.place.error(fmt::format("runAsUser must be a number, not {}", quote(uid.value)));
     return read_user(uid);
   }
@@ -74,6 +76,8 @@ void read_security(const Node& pod, const Node& container, Posture& posture) {
   const Node& own = container["securityContext"];
   const Node& shared = pod["securityContext"];
   const auto either = [&](std::string_view key) -> const Node& { return own[key] ? own[key] : shared[key]; };
+  // A wrong value is an error even where the container overrides it.
+  read_run_as(shared["runAsUser"], shared["runAsNonRoot"]);
   posture.user = read_run_as(either("runAsUser"), either("runAsNonRoot"));
   posture.privileged = read_switch(own["privileged"]);
   const Node& own_host_process = own["windowsOptions"]["hostProcess"];
@@ -128,11 +132,18 @@ std::string patch_head(const Node& object) {
 class ManifestReader {
  public:
   void visit(const Node& object) {
+    // A workload in one of these shapes would otherwise pass unread beside a good one.
+    for (const NodePtr& item : object.items) visit(*item);
+    if (object.kind == Node::Kind::kMap && is_built_in(object)) {
+      std::ignore = object["spec"].map();
+      std::ignore = object["items"].list();
+    }
     has_policy_ = has_policy_ || object.peek("kind").value == "NetworkPolicy";
     for (const std::string_view path : kSpecPaths) {
       // A custom resource may mean something else by a `containers` that is no list.
       const Node& containers = object.peek(path).peek("containers");
-      if (!containers.items.empty() || (containers && is_built_in(object) && !containers.list().empty()))
+      if (!containers.items.empty() ||
+          (containers && (is_built_in(object) || path != "spec") && !containers.list().empty()))
         read_pod(object, path);
     }
     for (const NodePtr& item : object.peek("items").items) visit(*item);

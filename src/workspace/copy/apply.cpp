@@ -36,7 +36,7 @@ class Protection {
   // A symlink in the place of a folder above a protected path would redirect it.
   [[nodiscard]] bool covers(const std::string& path, bool also_above) const {
     const std::string lower = to_lower(path);
-    return (is_in_git_dir(path) && (also_above || !lower.ends_with(".git"))) ||
+    return path.ends_with(kDraft) || (is_in_git_dir(path) && (also_above || !lower.ends_with(".git"))) ||
            std::any_of(paths_.begin(), paths_.end(), [&](const std::string& entry) {
              return is_within(lower, entry) || (also_above && is_within(entry, lower));
            });

@@ -13,12 +13,21 @@ namespace {
 
 constexpr std::string_view kGitDir = ".git/";
 
+// Empty for a path that is in no .git folder.
+std::string_view within_git_dir(std::string_view path) {
+  const size_t at = path.starts_with(kGitDir) ? 0 : path.find("/.git/");
+  return at == std::string_view::npos ? "" : path.substr(path.find(kGitDir, at) + kGitDir.size());
+}
+
+bool is_ref(std::string_view path) {
+  return within_git_dir(path).starts_with("refs/") || within_git_dir(path) == "packed-refs";
+}
+
 // git's own records are no part of the project.
 bool is_ignored(std::string_view path) {
-  const size_t at = path.starts_with(kGitDir) ? 0 : path.find("/.git/");
-  if (at == std::string_view::npos) return false;
-  const std::string_view inside = path.substr(path.find(kGitDir, at) + kGitDir.size());
-  return !inside.empty() && inside != "config" && !inside.starts_with("hooks/");
+  const std::string_view inside = within_git_dir(path);
+  return !inside.empty() && inside != "config" && !is_ref(path) &&
+         (!inside.starts_with("hooks/") || inside.ends_with(".sample"));
 }
 
 struct Scan {
@@ -73,7 +82,7 @@ bool is_in_git_dir(const std::string& path) {
   return contains(to_lower("/" + path + "/"), "/.git/");
 }
 
-std::vector<Change> find_changes(const WorkspaceCopy& copy, const Baseline& baseline) {
+std::vector<Change> find_changes(const WorkspaceCopy& copy, const Baseline& baseline, bool* history) {
   Scan scan{baseline, {}, std::vector<char>(baseline.entries.size())};
   scan.index.reserve(baseline.entries.size());
   for (size_t i = 0; i < baseline.entries.size(); ++i) scan.index.emplace(baseline.entries[i].path, i);
@@ -88,6 +97,8 @@ std::vector<Change> find_changes(const WorkspaceCopy& copy, const Baseline& base
     const Baseline::Entry& entry = baseline.entries[i];
     if (scan.seen[i] == 0 && !is_ignored(entry.path)) changes.push_back({entry.path, entry.version});
   }
+  const size_t refs = std::erase_if(changes, [](const Change& change) { return is_ref(change.path); });
+  if (history != nullptr) *history = refs > 0;
   std::sort(changes.begin(), changes.end(), [](const Change& a, const Change& b) { return a.path < b.path; });
   return changes;
 }

@@ -19,6 +19,8 @@ struct Change {
 bool is_in_git_dir(const std::string& path);
 
 // Sorted by path. Of a .git folder, only the hooks and the config are looked at.
-std::vector<Change> find_changes(const WorkspaceCopy& copy, const Baseline& baseline);
+// `history` is set if a ref has changed there: the copy then holds commits that no patch or apply carries.
+std::vector<Change> find_changes(const WorkspaceCopy& copy, const Baseline& baseline,
+                                 bool* history = nullptr);
 
 }  // namespace ironctl
