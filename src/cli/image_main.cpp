@@ -2,7 +2,10 @@
 // own because its libraries are slow to load.
 
 #include <fmt/core.h>
+#include <sys/prctl.h>
+#include <unistd.h>
 
+#include <csignal>
 #include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
@@ -180,5 +183,8 @@ std::vector<Subcommand> subcommands() {
 }  // namespace ironctl::cli
 
 int main(int argc, char** argv) {
+  if (const auto owner = ironctl::environment_variable(ironctl::kOwnerVariable)) {
+    if (::prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || *owner != std::to_string(::getppid())) return 1;
+  }
   return ironctl::cli::run_command_line(ironctl::cli::subcommands(), {argv + 1, argv + argc});
 }

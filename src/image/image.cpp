@@ -1,6 +1,7 @@
 #include "image/image.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include "base/error.hpp"
 #include "base/files.hpp"
@@ -17,7 +18,10 @@ namespace {
 void run_helper(std::vector<std::string> arguments, const Watcher& also) {
   arguments.insert(arguments.begin(), bundled_file("ironctl-image"));
   const ProgramOutput output =
-      run_program({.argv = arguments, .timeout = std::chrono::hours(1), .also = also});
+      run_program({.argv = arguments,
+                   .extra_environment = {fmt::format("{}={}", kOwnerVariable, ::getpid())},
+                   .timeout = std::chrono::hours(1),
+                   .also = also});
   if (output.exit_code == 0) return;
   std::string_view reason = trim(output.err);
   if (reason.starts_with("ironctl: ")) reason.remove_prefix(9);

@@ -16,6 +16,9 @@ constexpr std::string_view kHostImage = "host";
 // Every rootfs has an empty file here, for the guest's init to be mounted on.
 constexpr std::string_view kInitPath = "/dev/.ironctl-init";
 
+// Gives ironctl-image the pid of the ironctl that it works for, and must not outlive.
+constexpr const char* kOwnerVariable = "IRONCTL_HELPER_OF";
+
 // An image that is ready to run. Its rootfs stays in place for as long as a copy of this exists.
 struct Image {
   std::string name;

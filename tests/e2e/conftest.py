@@ -10,13 +10,15 @@ import pytest
 
 from driver import BUILD, ORDINARY_UID, Ironctl
 from harness import web
+from harness.processes import eventually
 
 PROGRAMS = ["ironctl", "ironctl-sh", "ironctl-image", "ironctl-guest", "builtin.tar", "builtin.sha256", "tests/probe"]
 
 
 def remove_tree(folder):
     subprocess.run(["chmod", "-R", "u+rwX", folder], check=False, stderr=subprocess.DEVNULL)
-    shutil.rmtree(folder)
+    # What a test has just killed may be at its last write.
+    assert eventually(lambda: subprocess.run(["rm", "-rf", folder], stderr=subprocess.DEVNULL).returncode == 0)
 
 
 @pytest.fixture(scope="session")

@@ -3,13 +3,14 @@
 import base64
 import json
 import subprocess
+import threading
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
 from harness import web
 from harness.images import ARCHITECTURE, Layout, busybox, compress, digest, file, layout
-from harness.processes import eventually
+from harness.processes import descendants, eventually, is_running
 
 LAYER = busybox(file("hello", b"hi\n"))
 BLOB = compress(LAYER)
@@ -207,3 +208,15 @@ def test_a_call_pulls_only_if_the_operator_allows_it(ctl, serve):
     mock = Mock(serve)
     assert ctl.serve("--plain-http").call("true", image=mock.name)["isError"] and mock.seen == []
     assert ctl.serve("--plain-http", "--pull", "missing").run("cat /hello", image=mock.name)["stdout"] == "hi\n"
+
+
+def test_a_pull_ends_with_the_server_that_wanted_it(ctl, serve):
+    released = threading.Event()
+    mock = Mock(serve, lambda exchange: released.wait(60))
+    server = ctl.serve("--plain-http", "--pull", "missing", "--warm", "0")
+    server.start("true", image=mock.name)
+    assert eventually(lambda: mock.seen)
+    (helper,) = descendants(server.process.pid)
+    server.process.kill()
+    assert eventually(lambda: not is_running(helper), 5)
+    released.set()

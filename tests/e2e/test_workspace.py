@@ -75,6 +75,7 @@ def test_a_killed_owner_takes_a_remapped_sandbox_along(dev):
     process = dev.begin("echo ready; sleep 1000", *RW)
     processes = descendants(process.pid)
     process.kill()
+    process.wait()
     assert eventually(lambda: not any(map(is_running, processes)), 2)
     dev.ok("version")
     assert dev.sandboxes() == []
