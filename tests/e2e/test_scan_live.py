@@ -64,6 +64,8 @@ class Podman:
 
     def scan(self, ctl, flags, verb="create"):
         done = self.make(flags, verb)
+        if "statfs /dev/mqueue" in done.stderr:
+            pytest.skip("rootless Podman cannot share the host's IPC on a machine with no /dev/mqueue")
         assert done.returncode == 0, done.stderr
         return ctl.json("scan", self.made[-1], "--runtime", "podman", "--podman-bin", self.program, "--fix")
 
