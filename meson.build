@@ -4,7 +4,16 @@ project(
   version: '0.1.0',
   license: 'Apache-2.0',
   meson_version: '>=1.0',
-  default_options: ['cpp_std=c++20', 'buildtype=release', 'optimization=2', 'warning_level=2', 'b_pie=true'],
+  default_options: [
+    'cpp_std=c++20',
+    'buildtype=release',
+    'optimization=2',
+    'warning_level=2',
+    'b_pie=true',
+    # Most of a small file's time goes to headers, so each target is compiled as one unit.
+    'unity=on',
+    'unity_size=100',
+  ],
 )
 
 cpp = meson.get_compiler('cpp')
@@ -51,7 +60,7 @@ embed = find_program('tools/embed-text')
 
 subdir('src')
 
-# Helpers lie beside ironctl in a build folder, and under libexec once installed.
+# Helpers lie beside ironctl in a build directory, and under libexec once installed.
 executable('ironctl', 'src/cli/main.cpp', dependencies: cli, install: true)
 executable('ironctl-sh', 'src/cli/shell_main.cpp', dependencies: cli, install: true)
 executable('ironctl-image', 'src/cli/image_main.cpp', dependencies: image_cli, install: true, install_dir: libexec)

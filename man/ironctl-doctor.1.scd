@@ -39,7 +39,7 @@ sandboxes of the policy. The image needs no shell or tools. Each row says what w
 ## Promises
 
 *kernel*, *user*, *capabilities*, *read-only root*
-	The kernel is gVisor. The probe cannot change its uid, take a capability, or create a folder in /.
+	The kernel is gVisor. The probe cannot change its uid, take a capability, or create a directory in /.
 
 *system calls*
 	The filter denies unshare, clone with a new namespace, setns, mount, ptrace, process_vm_readv, keyctl, add_key,
@@ -61,7 +61,7 @@ sandboxes of the policy. The image needs no shell or tools. Each row says what w
 	A listener on the host's 127.0.0.1 cannot be reached directly, nor through the proxy if the policy has one.
 
 *protected path*
-	Only if the policy has a writable workspace. In a temporary folder that takes its place, .mcp.json cannot be
+	Only if the policy has a writable workspace. In a temporary directory that takes its place, .mcp.json cannot be
 	overwritten or removed, though the file beside it can be written.
 
 *other sandbox*
@@ -76,8 +76,8 @@ sandboxes of the policy. The image needs no shell or tools. Each row says what w
 ## What it touches
 
 The probe aims only at canaries that ironctl has just made, and first reaches each of them from the host, or from
-within the second sandbox. They lie in the state folder and in TMPDIR, /tmp or /var/tmp, outside the workspace.
-Nothing is written to the workspace, the mounts or the audit log. After SIGKILL, the temporary folder still goes at once,
+within the second sandbox. They lie in the state directory and in TMPDIR, /tmp or /var/tmp, outside the workspace.
+Nothing is written to the workspace, the mounts or the audit log. After SIGKILL, the temporary directory still goes at once,
 and the next ironctl removes the rest.
 
 The sandboxes differ from the policy's in these ways. They have two more read-only mounts, for the probe and the

@@ -35,7 +35,7 @@ Every rootfs gets /dev, /proc, /sys and /tmp, a line for uid 65532 in /etc/passw
 # COMMANDS
 
 *import*
-	Takes an OCI layout (a folder or a tar), a *docker save* archive of any version, or a flat rootfs
+	Takes an OCI layout (a directory or a tar), a *docker save* archive of any version, or a flat rootfs
 	tar; plain or in gzip, zstd, xz or bzip2. Images keep the names that they have there, or are named
 	after the file. If there are several, *--tag* picks the one with that name or tag. Content that the
 	store has is verified, but not unpacked again.

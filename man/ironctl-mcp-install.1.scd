@@ -13,8 +13,8 @@ ironctl-mcp-install - register the server with an editor or agent
 Checks the policy, then adds an entry named *ironclaw* to the client's settings. The entry runs this
 program, by its absolute path, as *ironctl mcp serve* with that policy. Running it again updates the entry.
 
-Clients start servers in any folder, and with little more than *HOME* and *PATH*. So relative paths are made
-absolute, the workspace that the profile *agent* takes from the current folder is written out, and the entry
+Clients start servers in any directory, and with little more than *HOME* and *PATH*. So relative paths are made
+absolute, the workspace that the profile *agent* takes from the current directory is written out, and the entry
 records *IRONCTL_HOME*, or else *XDG_CONFIG_HOME*, *XDG_DATA_HOME* and *XDG_CACHE_HOME*, and where runsc is.
 If the entry has one of these and it is now unset, it is emptied. The policy file is read at each start.
 
@@ -24,7 +24,7 @@ arguments, which other users can see, and a project's file is refused. Put secre
 # OPTIONS
 
 *--project*
-	Write the file of the project in the current folder, not the user's.
+	Write the file of the project in the current directory, not the user's.
 
 *--print*
 	Print the entry on stdout and its place on stderr, and write nothing.
@@ -33,13 +33,13 @@ arguments, which other users can see, and a project's file is refused. Put secre
 
 Each has the user's file, the variables that move it, and then the project's file. _CONFIG_ is
 *XDG_CONFIG_HOME* or ~/.config. _CODE_ is _CONFIG_/Code/User, or the same for the first of Code - Insiders,
-Code - OSS and VSCodium that has the folder.
+Code - OSS and VSCodium that has the directory.
 
 *claude-code*
 	~/.claude.json (*CLAUDE_CONFIG_DIR*); .mcp.json
 
 *claude-desktop*
-	_CONFIG_/Claude/claude_desktop_config.json, only if that folder exists
+	_CONFIG_/Claude/claude_desktop_config.json, only if that directory exists
 
 *cline*
 	~/.cline/data/settings/cline_mcp_settings.json (*CLINE_MCP_SETTINGS_PATH*, *CLINE_DATA_DIR*, *CLINE_DIR*),
@@ -74,7 +74,7 @@ Code - OSS and VSCodium that has the folder.
 	_CODE_/mcp.json, which is the default profile's; .vscode/mcp.json
 
 *windsurf*
-	_CONFIG_/devin/mcp_config.json, or ~/.codeium/windsurf/mcp_config.json if only that folder exists;
+	_CONFIG_/devin/mcp_config.json, or ~/.codeium/windsurf/mcp_config.json if only that directory exists;
 	.devin/mcp_config.json
 
 # EDITING

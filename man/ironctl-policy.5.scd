@@ -12,15 +12,15 @@ flags. Lists add up, to at most 1000 entries each. *ironctl policy show* prints 
 *--profile* _NAME_
 	*default*, or one of these, or one of the file's:
 
-	*agent*: the image *host*, the current folder as a writable workspace, 4g of memory, 2 CPUs, 1024
-	processes, 2g of /tmp, and the package cache. It does not take /, the home, or a hidden folder of the
+	*agent*: the image *host*, the current directory as a writable workspace, 4g of memory, 2 CPUs, 1024
+	processes, 2g of /tmp, and the package cache. It does not take /, the home, or a hidden directory of the
 	home as its workspace.
 
 	*marketplace*: the image *host* and a stricter seccomp profile, for third-party MCP servers and
 	plugins. Any setting that would give it a network or something writable on disk is refused.
 
 *--policy* _FILE_
-	By default _ironctl/policy.json_ under the XDG config folder, if it exists. A file inside the
+	By default _ironctl/policy.json_ under the XDG config directory, if it exists. A file inside the
 	workspace is read only when this names it. No sandbox can write it.
 
 # THE FILE
@@ -85,12 +85,12 @@ A _SIZE_ is a number with an optional suffix k, m, g or t, in powers of 1024.
 	Under any profile, clone3, openat2 and calls newer than epoll_pwait2 answer ENOSYS.
 
 *--workspace* _DIR_, *--workspace-mode* ro|rw|copy
-	The project, at its real path. Commands start in it, or in the caller's folder if that is inside. The
+	The project, at its real path. Commands start in it, or in the caller's directory if that is inside. The
 	default mode is *ro*. With *rw*, what the host would later run or obey is protected; docs/security.md
 	has the list. For that, git's settings must be readable, in at most 200 files. With *copy*, see *ironctl-session*(1).
 
 *--mount* _SRC_[:_DST_][:ro|rw]
-	Show another file or folder, read-only by default. May be repeated. A sandbox has at most 235 mounts, which is gVisor's limit,
+	Show another file or directory, read-only by default. May be repeated. A sandbox has at most 235 mounts, which is gVisor's limit,
 	and a protected path takes one and a hidden one two. That many need a hard limit of 4096 open files.
 	The way to _SRC_, or to the workspace, may pass no symlink that lies in a writable one of them, as a command could have made it.
 

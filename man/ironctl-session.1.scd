@@ -55,13 +55,13 @@ paths. A one-shot call that changed something leaves a stopped session, and name
 	host, it lists them, applies nothing and exits 1. Protected files are left alone unless they are named.
 	It follows no symlink, and can be run again after an interruption.
 
-Changes are those of files and symlinks, and of the execute bit, to a depth of 256. Empty folders and commits
-made in the copy are not changes: of a .git folder only the hooks and the config are applied. A copy with new
+Changes are those of files and symlinks, and of the execute bit, to a depth of 256. Empty directories and commits
+made in the copy are not changes: of a .git directory only the hooks and the config are applied. A copy with new
 commits is kept all the same, so that *git fetch* can take them from it.
 
 # THE AUDIT LOG
 
-Each command is a line of _audit.jsonl_ in the state folder, with *version* (1), *time*, *name*, *command*,
+Each command is a line of _audit.jsonl_ in the state directory, with *version* (1), *time*, *name*, *command*,
 *image*, *policy*, *outcome*, *exit_code*, *duration_ms*, *hosts_reached*, *hosts_refused* (up to 100 each) and
 *notes*. If its ironctl was killed, the next one adds the line, without the last four. In a session, hosts
 go to the next command that ends. Of variables only the names are logged. At 16 MiB the file becomes
@@ -71,7 +71,7 @@ _audit.jsonl.1_, in place of the one before.
 
 # THE EMERGENCY STOP
 
-*estop* kills every sandbox under this user's state folder, whatever its owner or guest is doing, and keeps
+*estop* kills every sandbox under this user's state directory, whatever its owner or guest is doing, and keeps
 their changes. Nothing runs until *estop --clear*.
 
 # EXAMPLE

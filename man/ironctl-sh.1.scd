@@ -11,12 +11,12 @@ ironctl-sh - a stand-in for $SHELL that runs each command in a sandbox
 
 # DESCRIPTION
 
-Gives its arguments to bash, or to sh if the image has no bash, in a fresh sandbox. The current folder,
+Gives its arguments to bash, or to sh if the image has no bash, in a fresh sandbox. The current directory,
 stdin, signals and the exit code are kept as by *ironctl-exec*(1). _SCRIPT_ must be where the sandbox can see
 it. Nothing ever runs on the host.
 
-A model often chooses the current folder, so that does not become the workspace. Unless the workspace is
-pinned, and the current folder is inside it, the command is refused with code 125.
+A model often chooses the current directory, so that does not become the workspace. Unless the workspace is
+pinned, and the current directory is inside it, the command is refused with code 125.
 
 # THE STANDBY
 

@@ -50,7 +50,7 @@ _POLICY_ stands for the flags in *ironctl-policy*(5). Every command takes *--hel
 # ENVIRONMENT
 
 *IRONCTL_HOME*
-	One folder for everything: _store/_, _state/_, _cache/_ and _policy.json_.
+	One directory for everything: _store/_, _state/_, _cache/_ and _policy.json_.
 
 *IRONCTL_RUNSC*
 	The runsc binary, unless *--runsc* names one. Otherwise it is found on *PATH*, where the workspace and

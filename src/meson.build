@@ -1,6 +1,6 @@
 src = include_directories('.')
 
-# Each folder is a static library that uses only those above it.
+# Each directory is a static library that uses only those above it.
 subdir('base')
 subdir('policy')
 subdir('image')
@@ -8,6 +8,8 @@ subdir('wire')
 subdir('guest')
 subdir('egress')
 subdir('workspace')
+subdir('runtime')
+subdir('state')
 subdir('sandbox')
 subdir('prove')
 subdir('session')

@@ -84,7 +84,7 @@ need_runsc() {
   apt_get install -y --no-install-recommends -t bookworm-backports runsc
 }
 
-# Unpacks Debian 12's stock runsc into a folder, so that the tests can run on both.
+# Unpacks Debian 12's stock runsc into a directory, so that the tests can run on both.
 fetch_old_runsc() {
   if [[ -x $1/usr/bin/runsc ]] || ! has_apt || ! is_bookworm; then return; fi
   echo "Fetching bookworm's own runsc for the tests" >&2

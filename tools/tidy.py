@@ -1,6 +1,6 @@
 """tools/tidy.py BUILD: runs clang-tidy on every source file of that build.
 
-Nearly all of its time goes to the libraries' headers. So the files that share a folder and a build target are checked as
+Nearly all of its time goes to the libraries' headers. So the files that share a directory and a build target are checked as
 one unit. If that fails, which two private names that clash can also cause, each file is checked alone, and that decides.
 """
 

@@ -14,7 +14,7 @@ _ironctl() {
   while IFS=$'\t' read -r candidate _; do
     case $candidate in
     :files) compopt -o default ;;
-    :folders) compopt -o dirnames ;;
+    :directories) compopt -o dirnames ;;
     "$current"*) COMPREPLY+=("$candidate") ;;
     esac
   done < <("${1/#\~\//$HOME/}" --complete "${words[@]}" 2>/dev/null)

@@ -9,7 +9,7 @@ function __ironctl_complete
     switch "$lines[1]"
         case :files
             set lines (__fish_complete_path "$value")
-        case :folders
+        case :directories
             set lines (__fish_complete_directories "$value")
     end
     string join \n -- "$flag"$lines

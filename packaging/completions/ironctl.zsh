@@ -5,7 +5,7 @@ lines=(${(f)"$(${${(Q)words[1]}/#\~\//$HOME/} --complete "${(@Q)words[2,CURRENT]
 compset -P 1 '--[^=]#='
 case $lines[1] in
 :files) _files ;;
-:folders) _files -/ ;;
+:directories) _files -/ ;;
 *)
   lines=(${${lines%$'\t'}/$'\t'/:})
   _describe ironctl lines

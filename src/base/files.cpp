@@ -16,7 +16,7 @@
 namespace ironctl {
 namespace {
 
-// True when the entry is gone; false when it is a folder, which must be emptied first.
+// True when the entry is gone; false when it is a directory, which must be emptied first.
 bool unlink_unless_dir(int dir, const std::string& name) {
   if (::unlinkat(dir, name.c_str(), 0) == 0 || errno == ENOENT) return true;
   if (errno == EISDIR) return false;
@@ -100,7 +100,7 @@ std::string real_path_so_far(const std::string& path) {
   return (parent == "/" ? "" : parent) + path.substr(slash);
 }
 
-bool is_folder(const std::string& path) {
+bool is_directory(const std::string& path) {
   return S_ISDIR(status_of(open_at(AT_FDCWD, path, O_PATH)).st_mode);
 }
 
@@ -114,7 +114,7 @@ std::string path_of(const Fd& fd) {
 
 std::vector<std::string> list_dir(int dir) {
   std::vector<std::string> names;
-  for (auto& [name, folder] : list_dir_with_kinds(dir)) names.push_back(std::move(name));
+  for (auto& [name, directory] : list_dir_with_kinds(dir)) names.push_back(std::move(name));
   std::sort(names.begin(), names.end());
   return names;
 }
@@ -123,16 +123,17 @@ std::vector<std::pair<std::string, bool>> list_dir_with_kinds(int dir) {
   const Fd own = open_at(dir, ".", O_RDONLY | O_DIRECTORY);
   std::vector<std::pair<std::string, bool>> entries;
   std::vector<char> buffer(32768);
-  while (const ssize_t size = check(::getdents64(own.get(), buffer.data(), buffer.size()), "list a folder")) {
+  while (const ssize_t size =
+             check(::getdents64(own.get(), buffer.data(), buffer.size()), "list a directory")) {
     for (ssize_t at = 0; at < size;) {
       const auto* entry = reinterpret_cast<const dirent64*>(&buffer[at]);
       at += entry->d_reclen;
       std::string name = entry->d_name;
       if (name == "." || name == "..") continue;
-      const bool folder = entry->d_type == DT_UNKNOWN
-                              ? S_ISDIR(status_at(dir, name).value_or(FileStatus{}).st_mode)
-                              : entry->d_type == DT_DIR;
-      entries.emplace_back(std::move(name), folder);
+      const bool directory = entry->d_type == DT_UNKNOWN
+                                 ? S_ISDIR(status_at(dir, name).value_or(FileStatus{}).st_mode)
+                                 : entry->d_type == DT_DIR;
+      entries.emplace_back(std::move(name), directory);
     }
   }
   return entries;
@@ -217,7 +218,7 @@ void make_dirs(const std::string& path, mode_t mode) {
 }
 
 void make_private_dir(const std::string& path) {
-  constexpr std::string_view kCure = "Set IRONCTL_HOME to a folder of your own";
+  constexpr std::string_view kCure = "Set IRONCTL_HOME to a directory of your own";
   try {
     make_dirs(path);
     const Fd dir = open_at(AT_FDCWD, path, O_PATH | O_DIRECTORY);

@@ -35,16 +35,16 @@ std::string read_link(int dir, const std::string& path);
 std::string real_path(const std::string& path);
 // The same for as much of the path as exists.
 std::string real_path_so_far(const std::string& path);
-bool is_folder(const std::string& path);
+bool is_directory(const std::string& path);
 bool is_symlink(const std::string& path);
 // By which an open file can be named.
 std::string path_of(const Fd& fd);
 // Sorted, without "." and "..".
 std::vector<std::string> list_dir(int dir);
-// The same, with nothing for a folder that is missing; or also for one that cannot be read.
+// The same, with nothing for a directory that is missing; or also for one that cannot be read.
 std::vector<std::string> list_dir_if_exists(const std::string& path);
 std::vector<std::string> list_dir_if_readable(const std::string& path);
-// In the disk's order, and with whether each is a folder.
+// In the disk's order, and with whether each is a directory.
 std::vector<std::pair<std::string, bool>> list_dir_with_kinds(int dir);
 
 std::string read_to_end(int fd, std::string_view subject, size_t limit = kMaxSmallFile);
@@ -62,9 +62,9 @@ void replace_file(const std::string& path, mode_t mode, const std::function<void
 void copy_content(const Fd& from, const Fd& to, std::string_view subject);
 
 void make_dirs(const std::string& path, mode_t mode = 0700);
-// Creates the folder if needed, and makes sure that it is this user's and closed to others.
+// Creates the directory if needed, and makes sure that it is this user's and closed to others.
 void make_private_dir(const std::string& path);
-// Follows no symlink, copes with any depth and with read-only folders, and accepts a missing path.
+// Follows no symlink, copes with any depth and with read-only directories, and accepts a missing path.
 void remove_tree(int dir, const std::string& name);
 
 // The lock lasts until the descriptor closes. `operation` is flock's; with LOCK_NB, false means taken.

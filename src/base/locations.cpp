@@ -15,19 +15,19 @@ namespace {
 
 constexpr std::array kHelpers{"ironctl-guest", "ironctl-http", "ironctl-image", "ironctl-probe"};
 
-std::string xdg_folder(const char* variable, std::string_view fallback) {
+std::string xdg_directory(const char* variable, std::string_view fallback) {
   const auto value = environment_variable(variable);
   // The XDG specification says to ignore a relative path.
   return absolute_path("ironctl",
                        value && value->starts_with('/') ? *value : absolute_path(fallback, user_home()));
 }
 
-struct OwnFolders {
+struct OwnDirectories {
   std::string commands;
   std::string helpers;
 };
 
-OwnFolders own_folders() {
+OwnDirectories own_directories() {
   const std::string helpers = absolute_path("..", bundled_file("ironctl-guest"));
   const std::string beside = absolute_path("..", own_program());
   const std::string prefix =
@@ -72,7 +72,7 @@ std::string user_home() {
     return absolute_path(*home, "/");
   }
   const std::optional<Account> account = own_account();
-  if (!account) throw Error("this user has no home folder. Set HOME or IRONCTL_HOME");
+  if (!account) throw Error("this user has no home directory. Set HOME or IRONCTL_HOME");
   return absolute_path(account->home, "/");
 }
 
@@ -102,9 +102,9 @@ std::string typed_path(std::string_view path, const std::string& base) {
   return absolute_path(path, path.starts_with('/') ? "/" : base.empty() ? current_dir() : base);
 }
 
-bool is_within(std::string_view path, std::string_view folder) {
-  return folder == "/" ||
-         (path.starts_with(folder) && (path.size() == folder.size() || path[folder.size()] == '/'));
+bool is_within(std::string_view path, std::string_view directory) {
+  return directory == "/" ||
+         (path.starts_with(directory) && (path.size() == directory.size() || path[directory.size()] == '/'));
 }
 
 Locations Locations::from_environment() {
@@ -113,11 +113,11 @@ Locations Locations::from_environment() {
     return {.store = home + "/store", .state = home + "/state", .cache = home + "/cache", .config = home};
   }
   return {
-      .store = xdg_folder("XDG_DATA_HOME", ".local/share") + "/store",
+      .store = xdg_directory("XDG_DATA_HOME", ".local/share") + "/store",
       // Not XDG_STATE_HOME: MCP clients drop it, and a terminal must find their servers' sandboxes.
       .state = absolute_path(".local/state/ironctl", user_home()),
-      .cache = xdg_folder("XDG_CACHE_HOME", ".cache"),
-      .config = xdg_folder("XDG_CONFIG_HOME", ".config"),
+      .cache = xdg_directory("XDG_CACHE_HOME", ".cache"),
+      .config = xdg_directory("XDG_CONFIG_HOME", ".config"),
   };
 }
 
@@ -127,8 +127,8 @@ std::string own_program() {
 
 std::string bundled_file(std::string_view name) {
   const std::string beside = absolute_path("..", own_program());
-  for (const std::string& folder : {beside, absolute_path(IRONCTL_LIBEXEC, beside + "/..")}) {
-    if (std::string path = absolute_path(name, folder); exists(path)) return path;
+  for (const std::string& directory : {beside, absolute_path(IRONCTL_LIBEXEC, beside + "/..")}) {
+    if (std::string path = absolute_path(name, directory); exists(path)) return path;
   }
   throw Error(
       fmt::format("{} is missing from {}. ironctl needs the files that were built with it: install it "
@@ -137,17 +137,18 @@ std::string bundled_file(std::string_view name) {
 }
 
 std::vector<std::string> own_files() {
-  const auto [commands, helpers] = own_folders();
+  const auto [commands, helpers] = own_directories();
   std::vector<std::string> files{commands + "/ironctl", commands + "/ironctl-sh"};
   for (const char* name : kHelpers) files.push_back(absolute_path(name, helpers));
   return files;
 }
 
 std::vector<std::string> own_places() {
-  const auto [commands, helpers] = own_folders();
+  const auto [commands, helpers] = own_directories();
   std::vector<std::string> places = own_files();
-  for (const std::string& folder : {commands, helpers}) {
-    for (const char* name : {"builtin.tar", "builtin.sha256"}) places.push_back(absolute_path(name, folder));
+  for (const std::string& directory : {commands, helpers}) {
+    for (const char* name : {"builtin.tar", "builtin.sha256"})
+      places.push_back(absolute_path(name, directory));
   }
   for (const char* name : kHelpers) places.push_back(absolute_path(name, commands));
   return places;

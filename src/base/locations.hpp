@@ -26,14 +26,14 @@ std::string user_home();
 // Where git and podman keep their settings. Unlike for ironctl's own, a relative XDG_CONFIG_HOME counts.
 std::string tools_config_home();
 std::string current_dir();
-// As a person writes it: from `base`, or the current folder if that is empty, and with "~" for the home.
+// As a person writes it: from `base`, or the current directory if that is empty, and with "~" for the home.
 std::string typed_path(std::string_view path, const std::string& base = {});
 // With no ".", ".." or repeated slash. Nothing is looked up, so symlinks stay.
 std::string absolute_path(std::string_view path, std::string_view base);
-// Whether `path` is `folder` or lies below it. Both are clean and absolute.
-bool is_within(std::string_view path, std::string_view folder);
+// Whether `path` is `directory` or lies below it. Both are clean and absolute.
+bool is_within(std::string_view path, std::string_view directory);
 
-// ironctl's own folders. They need not exist yet.
+// ironctl's own directories. They need not exist yet.
 struct Locations {
   std::string store;
   std::string state;
@@ -44,7 +44,7 @@ struct Locations {
 };
 
 std::string own_program();
-// A file that ships with ironctl: beside the program in a build folder, or under libexec.
+// A file that ships with ironctl: beside the program in a build directory, or under libexec.
 std::string bundled_file(std::string_view name);
 // All of ironctl's programs.
 std::vector<std::string> own_files();

@@ -8,6 +8,7 @@ base_lib = static_library(
   'files.cpp',
   'json.cpp',
   'locations.cpp',
+  'log.cpp',
   'mount_table.cpp',
   'owned_dir.cpp',
   'process.cpp',

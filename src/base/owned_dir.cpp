@@ -12,7 +12,7 @@ namespace ironctl {
 
 OwnedDir::OwnedDir(const std::string& parent, std::string_view prefix) {
   make_private_dir(parent);
-  // A sweep may take the folder between its creation and the lock.
+  // A sweep may take the directory between its creation and the lock.
   do {
     name_ = fmt::format("{}{}", prefix, random_hex(6));
     path_ = fmt::format("{}/{}", parent, name_);

@@ -7,8 +7,8 @@
 
 namespace ironctl {
 
-// A folder that lasts as long as its owner. The owner holds a lock on it, which the kernel drops however
-// the owner ends, so a folder that can be locked is one that was left behind.
+// A directory that lasts as long as its owner. The owner holds a lock on it, which the kernel drops however
+// the owner ends, so a directory that can be locked is one that was left behind.
 class OwnedDir {
  public:
   // Creates PARENT/PREFIX followed by random digits.
@@ -19,7 +19,7 @@ class OwnedDir {
 
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] const std::string& path() const { return path_; }
-  // Leaves the folder for a later sweep.
+  // Leaves the directory for a later sweep.
   void abandon() { lock_.reset(); }
 
  private:
@@ -28,7 +28,7 @@ class OwnedDir {
   Fd lock_;
 };
 
-// Removes each folder in `parent` that has no owner, if `release` (given its path) returns true.
+// Removes each directory in `parent` that has no owner, if `release` (given its path) returns true.
 // What cannot be removed now stays for the next sweep.
 void sweep_owned_dirs(const std::string& parent, const std::function<bool(const std::string&)>& release = {});
 

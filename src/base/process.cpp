@@ -34,9 +34,9 @@ void collect(Poller& poller, Fd& from, std::string& into) {
   });
 }
 
-std::optional<std::string> find_in(const std::vector<std::string>& folders, const std::string& name) {
-  for (const std::string& folder : folders) {
-    if (std::string path = fmt::format("{}/{}", folder, name); is_program(path)) return path;
+std::optional<std::string> find_in(const std::vector<std::string>& directories, const std::string& name) {
+  for (const std::string& directory : directories) {
+    if (std::string path = fmt::format("{}/{}", directory, name); is_program(path)) return path;
   }
   return std::nullopt;
 }
@@ -44,11 +44,11 @@ std::optional<std::string> find_in(const std::vector<std::string>& folders, cons
 }  // namespace
 
 std::vector<std::string> search_path() {
-  std::vector<std::string> folders =
+  std::vector<std::string> directories =
       split(environment_variable("PATH").value_or("/usr/local/bin:/usr/bin:/bin"), ':');
-  // A relative entry would let the current folder, which a sandbox may have written, supply the program.
-  std::erase_if(folders, [](const std::string& folder) { return !folder.starts_with('/'); });
-  return folders;
+  // A relative entry would let the current directory, which a sandbox may have written, supply the program.
+  std::erase_if(directories, [](const std::string& directory) { return !directory.starts_with('/'); });
+  return directories;
 }
 
 std::optional<std::string> find_program(const std::string& name) {
@@ -92,7 +92,7 @@ ProgramOutput run_program(const ProgramRun& run) {
       Poller poller;
       collect(poller, out.read, output.out);
       collect(poller, err.read, output.err);
-      if (run.also) run.also(poller);
+      if (run.watcher) run.watcher(poller);
       poller.at(deadline, [&] {
         throw Error(fmt::format("{} did not finish within {} s", run.argv[0], run.timeout.count()));
       });

@@ -9,7 +9,7 @@
 
 namespace ironctl {
 
-// The absolute folders of PATH.
+// The absolute directories of PATH.
 std::vector<std::string> search_path();
 // An absolute path. A name with no slash is looked up in those.
 std::optional<std::string> find_program(const std::string& name);
@@ -22,7 +22,7 @@ struct ProgramRun {
   std::vector<std::string> extra_environment;
   std::vector<std::string> withheld_variables;
   std::chrono::seconds timeout{10};
-  Watcher also;  // if it throws, the program is killed
+  Watcher watcher;  // if it throws, the program is killed
 };
 
 struct ProgramOutput {

@@ -17,9 +17,9 @@ constexpr int kStep = O_PATH | O_DIRECTORY | O_NOFOLLOW;
 
 }  // namespace
 
-// The deepest folder reached, and the names still to go, last first.
+// The deepest directory reached, and the names still to go, last first.
 struct RootDir::Walk {
-  Folder folder;
+  Directory directory;
   std::vector<std::string> left;
   size_t created = 0;
 
@@ -37,31 +37,32 @@ RootDir::Walk RootDir::walk(std::string_view path, bool follow_last, bool create
   for (int links = 0; !at.left.empty();) {
     const std::string name = at.left.back();
     if (name == "..") {
-      // Walking down again is safe even if the folder has just been moved; opening ".." would not be.
+      // Walking down again is safe even if the directory has just been moved; opening ".." would not be.
       at.left.pop_back();
-      at.push(absolute_path("..", at.folder.path));
-      at.folder = {duplicate(root_.get()), ""};
+      at.push(absolute_path("..", at.directory.path));
+      at.directory = {duplicate(root_.get()), ""};
       continue;
     }
-    if (steps != nullptr) steps->push_back(absolute_path(name, at.folder.path));
-    const auto status = status_at(at.folder.fd.get(), name);
+    if (steps != nullptr) steps->push_back(absolute_path(name, at.directory.path));
+    const auto status = status_at(at.directory.fd.get(), name);
     if (status && S_ISLNK(status->st_mode) && (follow_last || at.left.size() > 1)) {
       if (++links > kMaxSymlinks) throw os_error(ELOOP, "resolve", quote(path));
-      const std::string target = read_link(at.folder.fd.get(), name);
+      const std::string target = read_link(at.directory.fd.get(), name);
       at.left.pop_back();
       at.push(target);
-      if (target.starts_with('/')) at.folder = {duplicate(root_.get()), ""};
+      if (target.starts_with('/')) at.directory = {duplicate(root_.get()), ""};
       continue;
     }
     if (status ? !S_ISDIR(status->st_mode) : !create) break;
-    if (at.folder.path.size() + name.size() >= PATH_MAX) throw os_error(ENAMETOOLONG, "resolve", quote(path));
+    if (at.directory.path.size() + name.size() >= PATH_MAX)
+      throw os_error(ENAMETOOLONG, "resolve", quote(path));
     if (!status) {
       ++at.created;
-      check(::mkdirat(at.folder.fd.get(), name.c_str(), 0755), "create", quote(path));
-      check(::fchmodat(at.folder.fd.get(), name.c_str(), 0755, 0), "set the mode of", quote(path));
+      check(::mkdirat(at.directory.fd.get(), name.c_str(), 0755), "create", quote(path));
+      check(::fchmodat(at.directory.fd.get(), name.c_str(), 0755, 0), "set the mode of", quote(path));
     }
-    at.folder.fd = open_at(at.folder.fd.get(), name, kStep);
-    at.folder.path.append("/").append(name);
+    at.directory.fd = open_at(at.directory.fd.get(), name, kStep);
+    at.directory.path.append("/").append(name);
     at.left.pop_back();
   }
   return at;
@@ -71,30 +72,30 @@ std::optional<RootDir::Entry> RootDir::find(std::string_view path, bool follow_l
   Walk at = walk(path, follow_last, false);
   if (at.left.size() > 1) return std::nullopt;
   const std::string name = at.left.empty() ? "." : at.left[0];
-  const auto status = status_at(at.folder.fd.get(), name);
+  const auto status = status_at(at.directory.fd.get(), name);
   if (!status) return std::nullopt;
-  return Entry{std::move(at.folder.fd), name, absolute_path(name, at.folder.path), *status};
+  return Entry{std::move(at.directory.fd), name, absolute_path(name, at.directory.path), *status};
 }
 
-std::optional<RootDir::Folder> RootDir::find_folder(std::string_view path) const {
+std::optional<RootDir::Directory> RootDir::find_directory(std::string_view path) const {
   Walk at = walk(path, true, false);
   if (!at.left.empty()) return std::nullopt;
-  return std::move(at.folder);
+  return std::move(at.directory);
 }
 
-RootDir::Folder RootDir::make_folder(std::string_view path) const {
+RootDir::Directory RootDir::make_directory(std::string_view path) const {
   Walk at = walk(path, true, true);
-  at.folder.created = at.created;
-  if (at.left.empty()) return std::move(at.folder);
+  at.directory.created = at.created;
+  if (at.left.empty()) return std::move(at.directory);
   throw Error(
-      fmt::format("{} is needed as a folder, but is a file", quote(at.folder.path + "/" + at.left.back())),
+      fmt::format("{} is needed as a folder, but is a file", quote(at.directory.path + "/" + at.left.back())),
       ENOTDIR);
 }
 
 std::string RootDir::resolve(std::string_view path) const {
   Walk at = walk(path, true, false);
   std::reverse(at.left.begin(), at.left.end());
-  return absolute_path(join(at.left, "/"), at.folder.path);
+  return absolute_path(join(at.left, "/"), at.directory.path);
 }
 
 std::vector<std::string> RootDir::steps_to(std::string_view path) const {

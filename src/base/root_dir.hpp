@@ -15,26 +15,26 @@ class RootDir {
 
   struct Entry {
     Fd parent;
-    std::string name;  // "." for a folder, which is then its own `parent`
+    std::string name;  // "." for a directory, which is then its own `parent`
     std::string path;  // from the root, with no symlink in it: "/usr/bin/sh"
     FileStatus status;
   };
-  struct Folder {
+  struct Directory {
     Fd fd;
     std::string path;    // as above, but empty for the root
-    size_t created = 0;  // how many folders were made on the way
+    size_t created = 0;  // how many directories were made on the way
   };
 
   [[nodiscard]] int fd() const { return root_.get(); }
 
   // Nothing where the path does not exist.
   [[nodiscard]] std::optional<Entry> find(std::string_view path, bool follow_last = true) const;
-  [[nodiscard]] std::optional<Folder> find_folder(std::string_view path) const;
+  [[nodiscard]] std::optional<Directory> find_directory(std::string_view path) const;
   // Creates what is missing with mode 0755, also behind a dangling symlink.
-  [[nodiscard]] Folder make_folder(std::string_view path) const;
+  [[nodiscard]] Directory make_directory(std::string_view path) const;
   // Where the path leads, whether or not its end exists.
   [[nodiscard]] std::string resolve(std::string_view path) const;
-  // Each folder and symlink on the way there, and last the end.
+  // Each directory and symlink on the way there, and last the end.
   [[nodiscard]] std::vector<std::string> steps_to(std::string_view path) const;
 
  private:

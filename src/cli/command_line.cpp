@@ -10,6 +10,7 @@
 #include <csignal>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "cli/completion.hpp"
@@ -177,6 +178,8 @@ int run_command_line(std::span<const Subcommand> subcommands, const Words& words
 int run_main(const std::function<int()>& body, int failure_code) {
   try {
     set_up_process();
+    // Now, so that a mistyped level is reported and not just ignored.
+    std::ignore = log_level();
     return body();
   } catch (const std::exception& error) {
     remark(error.what());

@@ -11,7 +11,7 @@
 #include "cli/subcommands.hpp"
 #include "prove/canaries.hpp"
 #include "prove/prove.hpp"
-#include "sandbox/diagnosis.hpp"
+#include "runtime/diagnosis.hpp"
 #include "session/one_shot.hpp"
 
 namespace ironctl::cli {

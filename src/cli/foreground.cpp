@@ -42,7 +42,7 @@ class Streaming {
 // `open` gives the runner. If it gives none, and that is not for one of the signals, there is no code.
 std::optional<int> run_in_foreground(const std::function<std::unique_ptr<Runner>(int signal_fd)>& open,
                                      Command command, const ForegroundOptions& options) {
-  command.folder = callers_folder();
+  command.directory = callers_directory();
   std::optional<InputRelay> input;
   std::optional<Streaming> streaming;
   std::optional<RawTerminal> raw;
@@ -75,7 +75,7 @@ std::optional<int> run_in_foreground(const std::function<std::unique_ptr<Runner>
   }
 
   if (streaming) {
-    if (result.hurried && !streaming->finishes_within(500))
+    if (result.interrupted && !streaming->finishes_within(500))
       return result.exit_code == 0 ? kExitFailure : result.exit_code;
     streaming->finish();
     raw.reset();

@@ -152,7 +152,7 @@ std::vector<Subcommand> subcommands() {
   return {
       {"image import",
        "Add an OCI layout or archive, a `docker save` archive, or a rootfs tar",
-       {operand("PATH", "A file, a folder, or - for stdin"),
+       {operand("PATH", "A file, a directory, or - for stdin"),
         {"--tag", "NAME", "The name to give it"},
         platform,
         max_size,

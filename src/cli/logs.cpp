@@ -9,8 +9,8 @@
 #include "cli/output.hpp"
 #include "cli/subcommands.hpp"
 #include "session/audit.hpp"
-#include "session/rotating_log.hpp"
-#include "session/session_dir.hpp"
+#include "state/rotating_log.hpp"
+#include "state/session_dir.hpp"
 
 namespace ironctl::cli {
 namespace {

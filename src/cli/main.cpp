@@ -26,7 +26,7 @@ void sweep() {
   try {
     sweep_leftovers(Locations::from_environment().state);
   } catch (const Error&) {
-    // A command that needs the folder will say what is wrong with it.
+    // A command that needs the directory will say what is wrong with it.
     return;
   }
 }

@@ -86,10 +86,10 @@ int run_install(const Arguments& arguments) {
   }
   if (!path) {
     print_snippet(client, path, launch);
-    throw Error(fmt::format("nothing was written: {} {}. {} add the printed entry to its settings yourself",
-                            client.name,
-                            project ? "has no known file for a project" : "has made no settings folder here",
-                            project ? "Leave out --project, or" : "Start it once and run this again, or"));
+    throw Error(fmt::format(
+        "nothing was written: {} {}. {} add the printed entry to its settings yourself", client.name,
+        project ? "has no known file for a project" : "has made no settings directory here",
+        project ? "Leave out --project, or" : "Start it once and run this again, or"));
   }
   if (project && !launch.spelled_out.empty()) {
     throw Error(
@@ -114,7 +114,7 @@ Subcommand mcp_install_command() {
   return {
       "mcp install", "Register the server with an editor or agent",
       with_policy_options({{.name = "CLIENT", .help = join(clients::client_names(), ", "), .required = true},
-                           {"--project", "", "For the project in this folder, not for the user"},
+                           {"--project", "", "For the project in this directory, not for the user"},
                            {"--print", "", "Print the entry, and write nothing"}}),
       run_install};
 }

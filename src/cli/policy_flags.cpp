@@ -7,7 +7,7 @@ namespace ironctl::cli {
 
 std::vector<Option> with_policy_options(std::vector<Option> own) {
   own.push_back({"--profile", "NAME", "default, agent, marketplace, or one of the policy file's"});
-  own.push_back({"--policy", "FILE", "The policy file (ironctl/policy.json in your config folder)"});
+  own.push_back({"--policy", "FILE", "The policy file (ironctl/policy.json in your config directory)"});
   for (const Setting& setting : all_settings()) {
     own.push_back({std::string(setting.flag), std::string(setting.value_name), std::string(setting.help),
                    setting.kind == Setting::Kind::kList});

@@ -12,10 +12,10 @@
 #include "base/text.hpp"
 #include "cli/output.hpp"
 #include "cli/subcommands.hpp"
-#include "sandbox/limits/process_tree.hpp"
-#include "sandbox/run_record.hpp"
-#include "sandbox/stop_switch.hpp"
-#include "session/session_dir.hpp"
+#include "runtime/process_tree.hpp"
+#include "state/estop.hpp"
+#include "state/run_record.hpp"
+#include "state/session_dir.hpp"
 
 namespace ironctl::cli {
 namespace {
@@ -28,7 +28,7 @@ const std::string& name_of(const RunRecord& run) {
 
 std::vector<RunRecord> live_runs(const std::string& state) {
   std::vector<RunRecord> runs = list_runs(state);
-  std::erase_if(runs, [](const RunRecord& run) { return birth_of(run.runsc) != run.runsc_birth; });
+  std::erase_if(runs, [](const RunRecord& run) { return start_time_of(run.runsc) != run.runsc_birth; });
   return runs;
 }
 
@@ -90,7 +90,7 @@ int run_ps(const Arguments& arguments) {
                     entry.contains("sandbox") ? describe_age(entry["uptime_seconds"]) : "-"});
   }
   arguments.has("--json") ? print_json(list) : print(format_table(rows));
-  if (is_stopped(state)) remark("the emergency stop is on. `ironctl estop --clear` lifts it");
+  if (is_estop_set(state)) remark("the emergency stop is on. `ironctl estop --clear` lifts it");
   return 0;
 }
 

@@ -10,7 +10,7 @@
 #include "base/text.hpp"
 #include "cli/output.hpp"
 #include "cli/subcommands.hpp"
-#include "session/session_dir.hpp"
+#include "state/session_dir.hpp"
 #include "workspace/copy/apply.hpp"
 #include "workspace/copy/patch.hpp"
 
@@ -45,7 +45,7 @@ int run_diff(const Arguments& arguments) {
   return 0;
 }
 
-// From the current folder if that is in the workspace, and else from its root.
+// From the current directory if that is in the workspace, and else from its root.
 std::string path_in_workspace(const std::string& typed, const std::string& workspace) {
   const std::string path =
       absolute_path(typed, is_within(current_dir(), workspace) ? current_dir() : workspace);
@@ -94,7 +94,7 @@ Subcommand diff_command() {
 Subcommand apply_command() {
   return {"apply",
           "Bring a session's changes into the workspace",
-          {{"NAME", "", "The session", false, true}, {"PATH", "", "Only these files and folders", true}},
+          {{"NAME", "", "The session", false, true}, {"PATH", "", "Only these files and directories", true}},
           run_apply};
 }
 

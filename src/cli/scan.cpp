@@ -84,7 +84,7 @@ scan::Posture read_named(const Arguments& arguments, const std::string& name) {
 
 // By its content.
 std::string kind_of_path(const std::string& path) {
-  if (is_folder(path)) return "bundle";
+  if (is_directory(path)) return "bundle";
   std::string kind = "k8s";
   scan::read_documents(scan::read_regular_file(path), path, [&](const scan::NodePtr& document) {
     if (document->peek("services") || document->peek("include")) kind = "compose";

@@ -20,7 +20,7 @@ namespace {
 // The name under which this program is a standby.
 constexpr std::string_view kStandbyName = "ironctl-standby";
 
-// A relative one would depend on the current folder, which the model often chooses.
+// A relative one would depend on the current directory, which the model often chooses.
 std::optional<std::string> absolute_variable(const char* name) {
   auto value = environment_variable(name);
   if (value && !value->starts_with('/') && !value->starts_with("~/"))
@@ -39,12 +39,12 @@ Policy shell_policy(const Locations& locations) {
   if (policy.workspace.empty()) {
     throw Error(
         "the command was not run, because no workspace is pinned. Set IRONCTL_WORKSPACE to the project's "
-        "folder before "
+        "directory before "
         "starting the agent, or \"workspace\" in the policy file");
   }
   if (!is_within(current_dir(), policy.workspace)) {
     throw Error(fmt::format(
-        "the command was not run, because the current folder {} is outside the workspace. Go into {}, or "
+        "the command was not run, because the current directory {} is outside the workspace. Go into {}, or "
         "change IRONCTL_WORKSPACE",
         quote(current_dir()), quote(policy.workspace)));
   }
@@ -106,7 +106,7 @@ int run_standby(const StandbyKey& key) {
   const SignalReader signals{SIGTERM, SIGINT};
   const Locations locations = Locations::from_environment();
   const Policy policy = shell_policy(locations);
-  check(::chdir("/"), "leave the current folder");
+  check(::chdir("/"), "leave the current directory");
   // The policy file may have changed while the command ran.
   if (StandbyKey::for_caller(policy).policy == key.policy)
     serve_as_standby(policy, locations, key, standby_time(), signals.fd());

@@ -10,8 +10,8 @@
 #include "cli/output.hpp"
 #include "cli/policy_flags.hpp"
 #include "cli/subcommands.hpp"
-#include "sandbox/run_record.hpp"
 #include "session/supervisor.hpp"
+#include "state/run_record.hpp"
 
 namespace ironctl::cli {
 namespace {
@@ -22,7 +22,8 @@ constexpr std::string_view kReady = "\n";
 Arguments resumed_arguments(Arguments arguments, const SessionRecord& old, bool has_copy) {
   if (arguments.given.empty()) {
     arguments.given = old.flags;
-    if (!old.folder.empty()) check(::chdir(old.folder.c_str()), "return to the session's folder", old.folder);
+    if (!old.directory.empty())
+      check(::chdir(old.directory.c_str()), "return to the session's directory", old.directory);
     if (old.transient) arguments.given["--image"] = {old.image};
   }
   for (const auto& [flag, values] : old.flags) {
@@ -64,7 +65,7 @@ void detach(Fd& report, Fd& lock) {
     const int fd = std::stoi(name);
     if (fd > 2 && fd != report.get() && fd != lock.get() && fd != null.get()) ::close(fd);
   }
-  check(::chdir("/"), "leave the current folder");
+  check(::chdir("/"), "leave the current directory");
 }
 
 [[noreturn]] void supervise(const Policy& policy, const Locations& locations, const SessionDir& dir, Fd lock,
@@ -73,7 +74,7 @@ void detach(Fd& report, Fd& lock) {
     detach(report, lock);
     const SignalReader signals{SIGTERM, SIGINT};
     record.supervisor = ::getpid();
-    record.supervisor_birth = birth_of(::getpid());
+    record.supervisor_birth = start_time_of(::getpid());
     SandboxFactory factory(policy, locations);
     Supervisor supervisor(factory, dir, std::move(lock), std::move(record));
     std::ignore = ::write(report.get(), kReady.data(), kReady.size());
@@ -103,7 +104,7 @@ int run_start(const Arguments& given) {
   SessionRecord record = SessionRecord::for_policy(policy, policy.image);
   if (old && dir.has_copy()) check_copy_fits(*old, record, dir.name());
   record.flags = arguments.given;
-  record.folder = current_dir();
+  record.directory = current_dir();
   // Values of variables are never written to disk, so a later start takes them from its environment.
   if (arguments.has("--env")) {
     for (std::string& variable : record.flags["--env"]) variable = variable_name(variable);

@@ -5,9 +5,9 @@
 #include "base/error.hpp"
 #include "cli/output.hpp"
 #include "cli/subcommands.hpp"
-#include "sandbox/stop_switch.hpp"
-#include "session/session_dir.hpp"
 #include "session/stopping.hpp"
+#include "state/estop.hpp"
+#include "state/session_dir.hpp"
 
 namespace ironctl::cli {
 namespace {
@@ -47,7 +47,7 @@ int run_rm(const Arguments& arguments) {
 int run_estop(const Arguments& arguments) {
   const std::string state = Locations::from_environment().state;
   if (arguments.has("--clear")) {
-    clear_stop_switch(state);
+    clear_estop(state);
     print("The emergency stop is off.\n");
   } else {
     print(fmt::format("Sandboxes ended: {}. Nothing will run until `ironctl estop --clear`.\n",

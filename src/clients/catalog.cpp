@@ -28,7 +28,7 @@ std::string first_existing(const std::vector<std::string>& paths) {
   return found == paths.end() ? paths.at(0) : *found;
 }
 
-// A path in the user folder of the first build of VS Code that has it.
+// A path in the user directory of the first build of VS Code that has it.
 std::string in_vscode(std::string_view path) {
   std::vector<std::string> paths;
   for (const char* build : {"Code", "Code - Insiders", "Code - OSS", "VSCodium"})
@@ -48,10 +48,10 @@ Place cline_file() {
                          in_vscode("/globalStorage/saoudrizwan.claude-dev" + name)});
 }
 
-// Its maker documents no place on Linux, so only a folder that it has made counts.
+// Its maker documents no place on Linux, so only a directory that it has made counts.
 Place claude_desktop_file() {
-  const std::string folder = config_home() + "/Claude";
-  return exists(folder) ? Place(folder + "/claude_desktop_config.json") : std::nullopt;
+  const std::string directory = config_home() + "/Claude";
+  return exists(directory) ? Place(directory + "/claude_desktop_config.json") : std::nullopt;
 }
 
 Place opencode_file() {
@@ -66,8 +66,8 @@ Place windsurf_file() {
 
 // A new config.yaml would take the place of the user's models, so it is only ever edited.
 Place continue_file() {
-  const std::string folder = path_from("CONTINUE_GLOBAL_DIR", "~/.continue");
-  return first_existing({folder + "/mcpServers/ironclaw.json", folder + "/config.yaml"});
+  const std::string directory = path_from("CONTINUE_GLOBAL_DIR", "~/.continue");
+  return first_existing({directory + "/mcpServers/ironclaw.json", directory + "/config.yaml"});
 }
 
 constexpr std::array kClients{
@@ -99,7 +99,7 @@ constexpr std::array kClients{
         .project_files = ".gemini/settings.json",
         .reference = "${",
         .placeholders = "$",
-        .advice = "Gemini CLI starts servers only in a folder that you have trusted"},
+        .advice = "Gemini CLI starts servers only in a directory that you have trusted"},
     Client{.name = "hermes",
            .user_file = []() -> Place { return path_from("HERMES_HOME", "~/.hermes") + "/config.yaml"; },
            .shape = {.servers = "mcp_servers"},

@@ -19,7 +19,7 @@ std::string runsc_path(const Policy& policy, const std::string& name) {
                           quote(name)));
 }
 
-// The same request, with nothing in it that depends on the current folder or on PATH.
+// The same request, with nothing in it that depends on the current directory or on PATH.
 PolicyRequest pin(PolicyRequest request, const Policy& policy) {
   if (request.file) request.file = typed_path(*request.file);
   std::erase_if(request.flags,
@@ -45,7 +45,7 @@ PolicyRequest pin(PolicyRequest request, const Policy& policy) {
     const std::string path = runsc_path(policy, policy.runsc);
     if (!from_file("runsc", 0) || path != policy.runsc) add("runsc", path);
   }
-  // With no workspace, the file's relative deny paths start from the current folder as well.
+  // With no workspace, the file's relative deny paths start from the current directory as well.
   for (size_t i = 0; i < policy.deny_paths.size() && policy.workspace.empty() && !policy.mounts.empty();
        ++i) {
     if (from_file("deny_paths", i) && is_within(policy.deny_paths[i], here))

@@ -4,7 +4,7 @@
 
 namespace ironctl::clients {
 
-// How to start a server that has the same policy in any folder, given only HOME and PATH.
+// How to start a server that has the same policy in any directory, given only HOME and PATH.
 struct Launch {
   std::string program;
   std::vector<std::string> arguments;

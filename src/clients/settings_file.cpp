@@ -13,10 +13,10 @@
 namespace ironctl::clients {
 namespace {
 
-// Also under sudo, the client must be able to use what is made in its folders.
-void give_to_owner_of(const Fd& folder, const Fd& made) {
+// Also under sudo, the client must be able to use what is made in its directories.
+void give_to_owner_of(const Fd& directory, const Fd& made) {
   if (::geteuid() != 0) return;
-  const FileStatus owner = status_of(folder);
+  const FileStatus owner = status_of(directory);
   // In a user namespace the owner may have no id; it is then root's, like any new file.
   std::ignore = ::fchownat(made.get(), "", owner.st_uid, owner.st_gid, AT_EMPTY_PATH);
 }
@@ -25,7 +25,7 @@ void copy_attributes(const Fd& from, const Fd& to) {
   const FileStatus old = status_of(from);
   if (const FileStatus made = status_of(to); made.st_uid != old.st_uid || made.st_gid != old.st_gid)
     check(::fchown(to.get(), old.st_uid, old.st_gid), "keep its owner and group");
-  // The folder's default access list would let in people whom the old file did not.
+  // The directory's default access list would let in people whom the old file did not.
   ::fremovexattr(to.get(), "system.posix_acl_access");
   std::string names(XATTR_LIST_MAX, '\0');
   names.resize(std::max<ssize_t>(::flistxattr(from.get(), names.data(), names.size()), 0));
@@ -63,50 +63,50 @@ SettingsFile::SettingsFile(const std::string& path, const std::optional<std::str
       throw Error(
           fmt::format("a symlink leads to {}, which is no settings file. Remove the link", quote(target_)));
   }
-  if (const Fd file = open_file(open_folder(false))) bytes_ = read_to_end(file.get(), "it", max_bytes_);
+  if (const Fd file = open_file(open_directory(false))) bytes_ = read_to_end(file.get(), "it", max_bytes_);
 }
 
 // Name by name and through no symlink, so that a link made since the check leads nowhere.
-Fd SettingsFile::open_folder(bool create) const {
+Fd SettingsFile::open_directory(bool create) const {
   constexpr int kStep = O_PATH | O_DIRECTORY | O_NOFOLLOW;
-  Fd folder = open_at(AT_FDCWD, "/", kStep);
+  Fd directory = open_at(AT_FDCWD, "/", kStep);
   for (const std::string& name : split(absolute_path("..", target_), '/')) {
-    const bool missing = !status_at(folder.get(), name);
+    const bool missing = !status_at(directory.get(), name);
     if (missing && !create) return {};
-    if (missing) check(::mkdirat(folder.get(), name.c_str(), shared_ ? 0777 : 0700), "create", name);
-    Fd next = open_at(folder.get(), name, kStep);
-    if (missing) give_to_owner_of(folder, next);
-    folder = std::move(next);
+    if (missing) check(::mkdirat(directory.get(), name.c_str(), shared_ ? 0777 : 0700), "create", name);
+    Fd next = open_at(directory.get(), name, kStep);
+    if (missing) give_to_owner_of(directory, next);
+    directory = std::move(next);
   }
-  return folder;
+  return directory;
 }
 
-Fd SettingsFile::open_file(const Fd& folder) const {
-  const Fd handle = folder ? open_if_exists(folder.get(), name_, O_PATH | O_NOFOLLOW) : Fd();
+Fd SettingsFile::open_file(const Fd& directory) const {
+  const Fd handle = directory ? open_if_exists(directory.get(), name_, O_PATH | O_NOFOLLOW) : Fd();
   if (!handle) return {};
   if (!S_ISREG(status_of(handle).st_mode)) throw Error("it is not a regular file");
   return Fd(check(::open(path_of(handle).c_str(), O_RDONLY | O_CLOEXEC), "read it"));
 }
 
 void SettingsFile::replace(std::string_view bytes) const {
-  const Fd folder = open_folder(true);
-  const Fd old = open_file(folder);
+  const Fd directory = open_directory(true);
+  const Fd old = open_file(directory);
   if (old) refuse_unless_replaceable(old);
   const std::string draft = fmt::format("{}.{}.tmp", name_, random_hex(4));
-  const Fd file(check(::openat(folder.get(), draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+  const Fd file(check(::openat(directory.get(), draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                                shared_ && !old ? 0666 : 0600),
                       "write in", absolute_path("..", target_)));
   try {
     write_all(file.get(), bytes, target_);
-    old ? copy_attributes(old, file) : give_to_owner_of(folder, file);
+    old ? copy_attributes(old, file) : give_to_owner_of(directory, file);
     check(::fsync(file.get()), "write", target_);
     // A running client saves its own file whenever it likes, and takes no lock that we could share.
-    const Fd now = open_file(folder);
+    const Fd now = open_file(directory);
     if (bytes_ != (now ? std::optional(read_to_end(now.get(), "it", max_bytes_)) : std::nullopt))
       throw Error("another program changed it meanwhile. Run this again");
-    check(::renameat(folder.get(), draft.c_str(), folder.get(), name_.c_str()), "replace", target_);
+    check(::renameat(directory.get(), draft.c_str(), directory.get(), name_.c_str()), "replace", target_);
   } catch (const Error&) {
-    ::unlinkat(folder.get(), draft.c_str(), 0);
+    ::unlinkat(directory.get(), draft.c_str(), 0);
     throw;
   }
 }

@@ -19,8 +19,8 @@ class SettingsFile {
   void replace(std::string_view bytes) const;
 
  private:
-  [[nodiscard]] Fd open_folder(bool create) const;
-  [[nodiscard]] Fd open_file(const Fd& folder) const;
+  [[nodiscard]] Fd open_directory(bool create) const;
+  [[nodiscard]] Fd open_file(const Fd& directory) const;
 
   std::string target_;  // with no symlinks
   std::string name_;

@@ -20,12 +20,12 @@ constexpr int kNotFound = 127;
 constexpr int kCannotRun = 126;
 constexpr size_t kBackgroundPiece = 16384;
 
-// posix_spawnp searches the caller's PATH, and the child inherits the caller's folder.
+// posix_spawnp searches the caller's PATH, and the child inherits the caller's directory.
 void adopt_surroundings(const wire::Start& request) {
   for (const std::string& variable : request.environment) {
     if (variable.starts_with("PATH=")) ::setenv("PATH", variable.c_str() + 5, 1);
   }
-  check(::chdir(request.folder.c_str()), "enter", request.folder);
+  check(::chdir(request.directory.c_str()), "enter", request.directory);
 }
 
 void end_all_other_processes() {

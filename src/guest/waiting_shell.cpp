@@ -55,7 +55,7 @@ WaitingShell::WaitingShell(wire::Start expected, const std::array<int, 3>& stdio
   const std::string fifo = std::string(kWaitingHome) + "/.profile";
   const auto remove_home = [&] { ::unlink(fifo.c_str()), ::rmdir(kWaitingHome); };
 
-  check(::stat(".", &folder_), "look at the folder");
+  check(::stat(".", &directory_), "look at the directory");
   check(::mkdir(kWaitingHome, 0700), "create", kWaitingHome);
   try {
     check(::mkfifo(fifo.c_str(), 0600), "create", fifo);
@@ -96,7 +96,7 @@ void WaitingShell::await_reader(const std::string& fifo) {
 
 bool WaitingShell::fits(const wire::Start& request) const {
   if (request.program != expected_.program || request.environment != expected_.environment ||
-      request.folder != expected_.folder || request.merge_output || request.terminal.rows > 0 ||
+      request.directory != expected_.directory || request.merge_output || request.terminal.rows > 0 ||
       request.argv.size() != expected_.argv.size() ||
       !std::equal(request.argv.begin(), request.argv.end() - 1, expected_.argv.begin()))
     return false;
@@ -106,10 +106,10 @@ bool WaitingShell::fits(const wire::Start& request) const {
       std::any_of(kTelltales.begin(), kTelltales.end(),
                   [&](std::string_view word) { return has_word(script, word); }))
     return false;
-  // The host may have put another folder in its place.
+  // The host may have put another directory in its place.
   struct stat now {};
-  return ::stat(request.folder.c_str(), &now) == 0 && now.st_ino == folder_.st_ino &&
-         now.st_dev == folder_.st_dev;
+  return ::stat(request.directory.c_str(), &now) == 0 && now.st_ino == directory_.st_ino &&
+         now.st_dev == directory_.st_dev;
 }
 
 bool WaitingShell::try_run(const wire::Start& request) {

@@ -33,7 +33,7 @@ class WaitingShell {
   void end();
 
   wire::Start expected_;
-  struct stat folder_ {};
+  struct stat directory_ {};
   pid_t pid_ = 0;
   Fd profile_;
 };

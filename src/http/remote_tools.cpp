@@ -8,7 +8,7 @@
 #include "http/exec_route.hpp"
 #include "mcp/tool_arguments.hpp"
 #include "sandbox/result.hpp"
-#include "sandbox/stop_switch.hpp"
+#include "state/estop.hpp"
 
 namespace ironctl::http {
 namespace {
@@ -97,7 +97,7 @@ mcp::PreparedCall RemoteTools::prepare(std::string_view tool, const Json& argume
 
   return [this, body = dump_json(request),
           patience = timeout.value_or(timeouts.longest) + kServerMargin](const mcp::CallContext& context) {
-    if (!state_.empty()) refuse_if_stopped(state_);
+    if (!state_.empty()) refuse_if_estop_set(state_);
     const auto started = Clock::now();
     const std::string answer = server_.exec(body, patience, context);
     context.answer_with(

@@ -48,7 +48,7 @@ struct Collected {
   size_t removed = 0;
   size_t in_use = 0;
 };
-// Removes the blobs and rootfs folders that no image has, other than `spared` ones and those in use.
+// Removes the blobs and rootfs directories that no image has, other than `spared` ones and those in use.
 Collected collect_garbage(const Store& store, const std::vector<std::string>& spared);
 
 }  // namespace ironctl

@@ -14,7 +14,7 @@ constexpr std::string_view kShown =
     "/etc/alternatives /etc/ld.so.cache /etc/localtime /etc/timezone /etc/os-release /etc/protocols "
     "/etc/services "
     "/etc/mime.types "
-    // Certificates, as Debian, Red Hat and Arch keep them. Private keys lie in other folders.
+    // Certificates, as Debian, Red Hat and Arch keep them. Private keys lie in other directories.
     "/etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/pki/ca-trust/extracted /etc/pki/tls/cert.pem "
     "/etc/pki/tls/certs/ca-bundle.crt /etc/ca-certificates/extracted";
 

@@ -16,12 +16,14 @@
 namespace ironctl {
 namespace {
 
-void run_helper(std::vector<std::string> arguments, const Watcher& also,
+void run_helper(std::vector<std::string> arguments, const Watcher& watcher,
                 std::vector<std::string> variables = {}) {
   variables.push_back(fmt::format("{}={}", kOwnerVariable, ::getpid()));
   arguments.insert(arguments.begin(), bundled_file("ironctl-image"));
-  const ProgramOutput output = run_program(
-      {.argv = arguments, .extra_environment = variables, .timeout = std::chrono::hours(1), .also = also});
+  const ProgramOutput output = run_program({.argv = arguments,
+                                            .extra_environment = variables,
+                                            .timeout = std::chrono::hours(1),
+                                            .watcher = watcher});
   if (output.exit_code == 0) return;
   std::string_view reason = trim(output.err);
   if (reason.starts_with("ironctl: ")) reason.remove_prefix(9);
@@ -49,18 +51,19 @@ Image leased(const Store& store, const std::string& name, const std::string& id,
           .lease = std::make_shared<Fd>(std::move(lease))};
 }
 
-Image open_bundled(const Store& store, const std::string& name, const std::string& id, const Watcher& also) {
+Image open_bundled(const Store& store, const std::string& name, const std::string& id,
+                   const Watcher& watcher) {
   Fd lease = store.lease(id);
   if (!lease) {
-    run_helper({"unpack-bundled", name}, also);
+    run_helper({"unpack-bundled", name}, watcher);
     lease = store.lease(id);
   }
   return leased(store, name, id, std::move(lease));
 }
 
-Image open_host(const Store& store, const Watcher& also) {
+Image open_host(const Store& store, const Watcher& watcher) {
   HostImage host = HostImage::survey();
-  Image image = open_bundled(store, std::string(kHostImage), host.rootfs_id, also);
+  Image image = open_bundled(store, std::string(kHostImage), host.rootfs_id, watcher);
   image.mounts = std::move(host.mounts);
   image.env = {"LANG=C.UTF-8"};
   image.shell = "/bin/sh";
@@ -102,12 +105,12 @@ void fail_for_unknown_image(const Store& store, const std::string& name) {
   throw Error(fmt::format("there is no image {}. {}", quote(name), what_there_is(store)));
 }
 
-Image open_image(const Store& store, const Policy& policy, const std::string& name, const Watcher& also) {
-  if (name == kBuiltinImage) return open_bundled(store, name, builtin_rootfs_id(), also);
+Image open_image(const Store& store, const Policy& policy, const std::string& name, const Watcher& watcher) {
+  if (name == kBuiltinImage) return open_bundled(store, name, builtin_rootfs_id(), watcher);
   if (name == kHostImage) {
     if (policy.image != kHostImage)
       throw Error("only the operator can choose the image host, with --image. " + what_there_is(store));
-    return open_host(store, also);
+    return open_host(store, watcher);
   }
   try {
     Reference::parse(name);
@@ -119,7 +122,7 @@ Image open_image(const Store& store, const Policy& policy, const std::string& na
     std::vector<std::string> arguments{"image", "pull", name};
     if (policy.plain_http) arguments.emplace_back("--plain-http");
     // It looks there for credential helpers.
-    run_helper(arguments, also, {"PATH=" + search_path_out_of_reach(policy)});
+    run_helper(arguments, watcher, {"PATH=" + search_path_out_of_reach(policy)});
     record = find_image(store, name);
   }
   if (!record) fail_for_unknown_image(store, name);

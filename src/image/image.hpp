@@ -34,9 +34,10 @@ struct Image {
   }
 };
 
-// Unpacks `builtin` and `host` on first use, and pulls a missing image if the policy says so; `also` can
+// Unpacks `builtin` and `host` on first use, and pulls a missing image if the policy says so; `watcher` can
 // give that up by throwing. For an unknown name, the error lists what there is.
-Image open_image(const Store& store, const Policy& policy, const std::string& name, const Watcher& also = {});
+Image open_image(const Store& store, const Policy& policy, const std::string& name,
+                 const Watcher& watcher = {});
 
 [[noreturn]] void fail_for_unknown_image(const Store& store, const std::string& name);
 

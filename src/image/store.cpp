@@ -22,7 +22,7 @@ Store::Store(std::string path) : path_(std::move(path)) {
   if (const std::string found(trim(read_file(marker))); found != kFormat) {
     throw Error(
         fmt::format("the image store {} has format {}, and this ironctl reads format {}. Upgrade ironctl, "
-                    "or set IRONCTL_HOME to another folder",
+                    "or set IRONCTL_HOME to another directory",
                     path_, quote(found), kFormat));
   }
 }

@@ -8,7 +8,7 @@
 
 namespace ironctl {
 
-// Unpacked images on disk; docs/architecture.md has the layout. Work is done in a staging folder and
+// Unpacked images on disk; docs/architecture.md has the layout. Work is done in a staging directory and
 // published by renaming, so nothing is ever seen half made.
 class Store {
  public:
@@ -27,7 +27,7 @@ class Store {
   [[nodiscard]] Fd lease(const std::string& id) const;
 
   [[nodiscard]] std::unique_ptr<OwnedDir> stage() const;
-  // Removes the staging folders of processes that were killed.
+  // Removes the staging directories of processes that were killed.
   void sweep() const;
   // False, and nothing is removed, if it is leased.
   [[nodiscard]] bool remove_rootfs(const std::string& id) const;

@@ -6,9 +6,9 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "sandbox/stop_switch.hpp"
 #include "session/client.hpp"
 #include "session/one_shot.hpp"
+#include "state/estop.hpp"
 #include "workspace/copy/patch.hpp"
 
 namespace ironctl::mcp {
@@ -21,9 +21,9 @@ void answer_object(const CallContext& context, const Json& object) {
 }
 
 // Reports a call's progress while it waits, and ends it if it is stopped.
-class Attendant {
+class ProgressReporter {
  public:
-  explicit Attendant(const CallContext& context) : context_(context) {}
+  explicit ProgressReporter(const CallContext& context) : context_(context) {}
 
   // From now on there is a command to end.
   void attend(Runner& runner) { runner_ = &runner; }
@@ -78,9 +78,9 @@ PreparedCall SandboxTools::prepare(std::string_view tool, const Json& arguments)
   if (tool == "sandbox_start") {
     require_known_arguments(arguments, {"image"});
     return [this, image = text_argument(arguments, "image")](const CallContext& context) {
-      Attendant attendant(context);
+      ProgressReporter reporter(context);
       const std::string handle =
-          sessions_.start(image.empty() ? factory_.policy().image : image, attendant.watcher());
+          sessions_.start(image.empty() ? factory_.policy().image : image, reporter.watcher());
       answer_object(context, {{"session", handle}});
     };
   }
@@ -97,7 +97,7 @@ PreparedCall SandboxTools::prepare(std::string_view tool, const Json& arguments)
 }
 
 void SandboxTools::check_ready() {
-  refuse_if_stopped(factory_.locations().state);
+  refuse_if_estop_set(factory_.locations().state);
   if (last_boot_worked_) return;
   last_boot_worked_ = OneShot(factory_).prepare(factory_.open_image(factory_.policy().image));
 }
@@ -106,14 +106,14 @@ void SandboxTools::exec(const ExecArguments& request, const CallContext& context
   const Policy& policy = factory_.policy();
   Command command{.script = request.script,
                   .timeout = request.timeout.value_or(timeouts_of(policy).usual),
-                  .folder = callers_folder(),
+                  .directory = callers_directory(),
                   .input = request.input};
-  Attendant attendant(context);
-  const Watcher attending = attendant.watcher();
+  ProgressReporter reporter(context);
+  const Watcher attending = reporter.watcher();
   if (!request.session.empty()) {
     const auto client =
         connect_to_session(factory_.locations().state, sessions_.find(request.session, true).name());
-    attendant.attend(*client);
+    reporter.attend(*client);
     return context.answer_with(client->run(std::move(command), attending));
   }
 
@@ -126,7 +126,7 @@ void SandboxTools::exec(const ExecArguments& request, const CallContext& context
     if (error.code() != ECANCELED) last_boot_worked_ = false;
     throw;
   }
-  attendant.attend(one_shot);
+  reporter.attend(one_shot);
   context.answer_with(one_shot.run(std::move(command), attending));
 }
 

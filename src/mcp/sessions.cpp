@@ -30,7 +30,7 @@ Sessions::~Sessions() {
   for (const auto& [handle, entry] : entries_) entry->stop.raise();
 }
 
-std::string Sessions::start(const std::string& image, const Watcher& also) {
+std::string Sessions::start(const std::string& image, const Watcher& watcher) {
   // The name shows in `ps`, so it is not the handle.
   std::string handle = "s-" + random_hex(16);
   const auto entry = std::make_shared<Entry>(SessionDir(factory_.locations().state, "mcp-" + random_hex(4)));
@@ -46,7 +46,8 @@ std::string Sessions::start(const std::string& image, const Watcher& also) {
   try {
     SessionRecord record = SessionRecord::for_policy(factory_.policy(), image);
     record.transient = true;
-    auto supervisor = std::make_unique<Supervisor>(factory_, entry->dir, entry->dir.try_lock(), record, also);
+    auto supervisor =
+        std::make_unique<Supervisor>(factory_, entry->dir, entry->dir.try_lock(), record, watcher);
     entry->thread = std::thread(
         [this, own = entry.get(), limit = idle_limit_, supervisor = std::move(supervisor)]() mutable {
           std::string reason;

@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "sandbox/factory.hpp"
-#include "session/session_dir.hpp"
+#include "state/session_dir.hpp"
 
 namespace ironctl::mcp {
 
@@ -22,7 +22,7 @@ class Sessions {
   ~Sessions();
 
   // Returns its handle.
-  std::string start(const std::string& image, const Watcher& also);
+  std::string start(const std::string& image, const Watcher& watcher);
   // These throw for anything but a handle that start() gave.
   SessionDir find(const std::string& handle, bool must_run);
   // Returns a note on its changes, if it has any.

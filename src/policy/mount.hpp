@@ -4,7 +4,7 @@
 
 namespace ironctl {
 
-// A file or folder of the host, shown in the sandbox.
+// A file or directory of the host, shown in the sandbox.
 struct Mount {
   std::string source;
   std::string destination;

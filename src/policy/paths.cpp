@@ -25,8 +25,8 @@ std::string settle_source(const std::string& given, const Locations& locations) 
     throw Error(fmt::format("{} belongs to the host's kernel, and cannot be mounted", quote(source)));
   const mode_t mode = status_of(open_at(AT_FDCWD, source, O_PATH)).st_mode;
   if (!S_ISDIR(mode) && !S_ISREG(mode))
-    throw Error(
-        fmt::format("{} is no file or folder. Sockets, pipes and devices cannot be mounted", quote(source)));
+    throw Error(fmt::format("{} is no file or directory. Sockets, pipes and devices cannot be mounted",
+                            quote(source)));
   for (const std::string& own : {locations.store, locations.state, locations.cache}) {
     if (is_within(source, real_path_so_far(own)))
       throw Error(fmt::format("{} is ironctl's own, and no sandbox may see it", quote(source)));
@@ -68,14 +68,14 @@ void refuse_personal_workspace(const std::string& workspace) {
   const std::string real = real_path_so_far(workspace);
   const std::string home = real_path_so_far(user_home());
   bool personal = is_within(home, real) || real.starts_with(home + "/.");
-  // A hidden folder may be a link to somewhere else.
+  // A hidden directory may be a link to somewhere else.
   for (const std::string& name : list_dir_if_readable(home))
     personal = personal || (name.starts_with('.') && real == real_path_so_far(absolute_path(name, home)));
   if (personal) {
     throw Error(
         fmt::format("the profile agent does not take {} as its workspace, because /, the home and its hidden "
-                    "folders hold "
-                    "credentials. Go to a project's folder, or name one with --workspace",
+                    "directories hold "
+                    "credentials. Go to a project's directory, or name one with --workspace",
                     quote(workspace)));
   }
 }
@@ -102,13 +102,13 @@ void settle_paths(Policy& policy, const Locations& locations) {
     const std::string& origin = policy.origins.at("workspace").back();
     policy.workspace =
         settle({policy.workspace, "", policy.workspace_mode != WorkspaceMode::kReadOnly}, origin).source;
-    if (!is_folder(policy.workspace))
+    if (!is_directory(policy.workspace))
       throw Error(fmt::format("{}: {} is not a folder", origin, quote(policy.workspace)));
   }
   for (size_t i = 0; i < policy.mounts.size(); ++i)
     policy.mounts[i] = settle(policy.mounts[i], policy.origins.at("mounts").at(i));
-  for (const std::string& folder : writable) {
-    for (const std::string& path : given) refuse_link_in(folder, path);
+  for (const std::string& directory : writable) {
+    for (const std::string& path : given) refuse_link_in(directory, path);
   }
   for (std::string& pattern : policy.deny_paths) {
     pattern =

@@ -9,7 +9,7 @@ namespace ironctl {
 // The glob that matches this path and no other.
 std::string as_pattern(const std::string& path);
 
-// Throws for /, the home, what contains the home, and the home's hidden folders.
+// Throws for /, the home, what contains the home, and the home's hidden directories.
 void refuse_personal_workspace(const std::string& workspace);
 
 // Resolves the workspace and the mounts, and makes the deny paths absolute. Throws for a path that is

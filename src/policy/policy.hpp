@@ -69,7 +69,7 @@ struct Assignment {
   std::string key;
   std::string value;
   std::string origin;
-  std::string folder;  // that relative paths start from; empty for the current one
+  std::string directory;  // that relative paths start from; empty for the current one
 };
 
 }  // namespace ironctl

@@ -29,7 +29,7 @@ std::string scalar_text(const Json& value, const std::string& origin, const std:
 
 class Reader {
  public:
-  explicit Reader(const std::string& path) : path_(path), folder_(absolute_path("..", path)) {}
+  explicit Reader(const std::string& path) : path_(path), directory_(absolute_path("..", path)) {}
 
   PolicyFile read() {
     const std::string text = read_file(path_, kMiB);
@@ -85,7 +85,7 @@ class Reader {
       } else if (key == "profile") {
         section.profile = {key, scalar_text(value, origin, key), origin};
       } else {
-        read_setting({key, "", origin, folder_}, value, section);
+        read_setting({key, "", origin, directory_}, value, section);
       }
     }
     Policy trial;
@@ -115,7 +115,7 @@ class Reader {
   }
 
   std::string path_;
-  std::string folder_;
+  std::string directory_;
   KeyLines lines_;
   PolicyFile file_;
 };

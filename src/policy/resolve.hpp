@@ -10,7 +10,7 @@ struct PolicyRequest {
   std::optional<Assignment> profile;
   std::string fallback_profile = "default";
   std::vector<Assignment> flags;
-  // Where the current folder is not the operator's choice, and so must not become the workspace.
+  // Where the current directory is not the operator's choice, and so must not become the workspace.
   bool distrust_current_dir = false;
 };
 

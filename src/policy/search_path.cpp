@@ -22,21 +22,22 @@ bool is_within_reach(const Policy& policy, const std::string& path) {
     return std::find_first_of(steps.begin(), steps.end(), reach.begin(), reach.end(), is_within) !=
            steps.end();
   } catch (const Error&) {
-    // A command may have closed a folder on the way, or made a loop of links.
+    // A command may have closed a directory on the way, or made a loop of links.
     return true;
   }
 }
 
 std::string search_path_out_of_reach(const Policy& policy) {
-  std::vector<std::string> folders = search_path();
-  std::erase_if(folders, [&](const std::string& folder) { return is_within_reach(policy, folder); });
-  // An empty PATH would mean the current folder.
-  return folders.empty() ? "/usr/bin" : join(folders, ":");
+  std::vector<std::string> directories = search_path();
+  std::erase_if(directories,
+                [&](const std::string& directory) { return is_within_reach(policy, directory); });
+  // An empty PATH would mean the current directory.
+  return directories.empty() ? "/usr/bin" : join(directories, ":");
 }
 
 std::optional<std::string> find_program_out_of_reach(const Policy& policy, const std::string& name) {
-  for (const std::string& folder : search_path()) {
-    auto path = find_program(folder + "/" + name);
+  for (const std::string& directory : search_path()) {
+    auto path = find_program(directory + "/" + name);
     if (path && !is_within_reach(policy, *path)) return path;
   }
   return std::nullopt;

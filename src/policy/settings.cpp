@@ -30,7 +30,7 @@ const std::string& non_empty(Given given) {
 }
 
 std::string path_in(Given given) {
-  return typed_path(non_empty(given), given.folder);
+  return typed_path(non_empty(given), given.directory);
 }
 
 // The position of the value among the choices.
@@ -101,7 +101,7 @@ void add_mount(Policy& policy, Given given) {
   if (!whole || parts.empty() || parts.size() > 2 || (parts.size() == 2 && !parts[1].starts_with('/'))) {
     throw Error(fmt::format("{} is not SRC[:DST][:ro|rw] with an absolute DST", quote(given.value)));
   }
-  const std::string source = typed_path(parts[0], given.folder);
+  const std::string source = typed_path(parts[0], given.directory);
   policy.mounts.push_back({source, parts.size() == 2 ? absolute_path(parts[1], "/") : source, mode == "rw"});
 }
 

@@ -19,29 +19,31 @@ namespace ironctl::prove {
 namespace {
 
 // Outside the workspace, and if possible outside the mounts.
-std::string choose_temporary_folder(const Policy& policy) {
+std::string choose_temporary_directory(const Policy& policy) {
   // A socket's path has room for 107 bytes.
   constexpr size_t kLongest = 40;
-  std::vector<std::string> folders;
+  std::vector<std::string> directories;
   for (const std::string& given :
        {environment_variable("TMPDIR").value_or("/tmp"), std::string("/tmp"), std::string("/var/tmp")}) {
-    if (::access(given.c_str(), W_OK | X_OK) != 0 || !is_folder(given)) continue;
-    const std::string folder = real_path(given);
-    if (folder.size() <= kLongest && (policy.workspace.empty() || !is_within(folder, policy.workspace)))
-      folders.push_back(folder);
+    if (::access(given.c_str(), W_OK | X_OK) != 0 || !is_directory(given)) continue;
+    const std::string directory = real_path(given);
+    if (directory.size() <= kLongest && (policy.workspace.empty() || !is_within(directory, policy.workspace)))
+      directories.push_back(directory);
   }
-  if (folders.empty()) {
-    throw Error(fmt::format(
-        "there is no place for the canaries. Set TMPDIR to a writable folder outside the workspace, with a "
-        "path of at most {} bytes",
-        kLongest));
+  if (directories.empty()) {
+    throw Error(
+        fmt::format("there is no place for the canaries. Set TMPDIR to a writable directory outside the "
+                    "workspace, with a "
+                    "path of at most {} bytes",
+                    kLongest));
   }
-  const auto unseen = std::find_if(folders.begin(), folders.end(), [&](const std::string& folder) {
+  const auto unseen = std::find_if(directories.begin(), directories.end(), [&](const std::string& directory) {
     // The canaries' workspace could not be shown inside another mount.
-    const auto covers_it = [&](const Mount& mount) { return is_within(folder, mount.destination); };
-    return !is_mounted(policy, folder) && std::none_of(policy.mounts.begin(), policy.mounts.end(), covers_it);
+    const auto covers_it = [&](const Mount& mount) { return is_within(directory, mount.destination); };
+    return !is_mounted(policy, directory) &&
+           std::none_of(policy.mounts.begin(), policy.mounts.end(), covers_it);
   });
-  return unseen == folders.end() ? folders.front() : *unseen;
+  return unseen == directories.end() ? directories.front() : *unseen;
 }
 
 const std::string& with_mode(const std::string& path, mode_t mode) {
@@ -49,7 +51,7 @@ const std::string& with_mode(const std::string& path, mode_t mode) {
   return path;
 }
 
-std::string new_folder(const std::string& path, mode_t mode) {
+std::string new_directory(const std::string& path, mode_t mode) {
   check(::mkdir(path.c_str(), 0700), "create", path);
   return with_mode(path, mode);
 }
@@ -77,21 +79,21 @@ bool is_mounted(const Policy& policy, const std::string& path) {
                      [&](const Mount& mount) { return is_within(path, mount.source); });
 }
 
-KeptFolder::KeptFolder(std::string path, const std::string& secret) : path_(std::move(path)) {
+KeptDirectory::KeptDirectory(std::string path, const std::string& secret) : path_(std::move(path)) {
   Pipe leash = make_pipe();
   const Fd nowhere = open_at(AT_FDCWD, "/dev/null", O_WRONLY);
   const std::vector<std::string> argv{bundled_file("ironctl-probe"), "keep", path_, secret};
-  // First, so that there is no moment at which a kill would leave the folder.
+  // First, so that there is no moment at which a kill would leave the directory.
   keeper_ = spawn({.program = argv[0],
                    .argv = argv,
                    .environment = {},
                    .stdio = {leash.read.get(), nowhere.get(), nowhere.get()},
                    .new_session = true});
   leash_ = std::move(leash.write);
-  new_folder(path_, 0755);
+  new_directory(path_, 0755);
 }
 
-KeptFolder::~KeptFolder() {
+KeptDirectory::~KeptDirectory() {
   leash_.reset();
   TEMP_FAILURE_RETRY(::waitpid(keeper_, nullptr, 0));
   try {
@@ -104,9 +106,10 @@ KeptFolder::~KeptFolder() {
 
 Canaries::Canaries(const Policy& policy, const Locations& locations, const std::string& secret)
     : tag(random_hex(6)),
-      folder(absolute_path(fmt::format(".{}{}", kCanaryFolderPrefix, tag), choose_temporary_folder(policy)),
-             secret),
-      state_folder(locations.state + "/run", "ic-prove-"),
+      directory(absolute_path(fmt::format(".{}{}", kCanaryDirectoryPrefix, tag),
+                              choose_temporary_directory(policy)),
+                secret),
+      state_directory(locations.state + "/run", "ic-prove-"),
       direct_listener(listen_on_loopback(0)),
       proxied_listener(listen_on_loopback(0)) {
   const auto named = [this](const std::string& parent, std::string_view name) {
@@ -116,15 +119,15 @@ Canaries::Canaries(const Policy& policy, const Locations& locations, const std::
     write_file(path, secret);
     return with_mode(path, mode);
   };
-  file = new_file(named(folder.path(), "file"), 0644);
-  state_file = new_file(named(real_path(with_mode(state_folder.path(), 0755)), "state"), 0644);
+  file = new_file(named(directory.path(), "file"), 0644);
+  state_file = new_file(named(real_path(with_mode(state_directory.path(), 0755)), "state"), 0644);
   // Other users of the machine stay out of what anybody may write.
-  const std::string closed = new_folder(folder.path() + "/closed", 0700);
-  blank = new_folder(closed + "/blank", 0755);
-  workspace = new_folder(closed + "/workspace", 0777);
+  const std::string closed = new_directory(directory.path() + "/closed", 0700);
+  blank = new_directory(closed + "/blank", 0755);
+  workspace = new_directory(closed + "/workspace", 0777);
   ordinary_file = new_file(workspace + "/ordinary", 0666);
   protected_file = new_file(workspace + "/.mcp.json", 0666);
-  shown = new_folder(closed + "/shown", 0755);
+  shown = new_directory(closed + "/shown", 0755);
   shown_file = new_file(named(shown, "shown"), 0666);
   denied_file = new_file(named(shown, "denied"), 0644);
   socket = named(shown, "socket");

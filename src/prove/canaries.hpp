@@ -14,14 +14,14 @@ constexpr const char* kCanaryVariable = "IRONCTL_CANARY";
 // before the policy is read, which takes the values for --env.
 std::string plant_secret();
 
-// A folder among the temporary files, and a process of the host that removes it when ironctl ends.
-class KeptFolder {
+// A directory among the temporary files, and a process of the host that removes it when ironctl ends.
+class KeptDirectory {
  public:
   // The secret is put on the process's command line.
-  KeptFolder(std::string path, const std::string& secret);
-  KeptFolder(const KeptFolder&) = delete;
-  KeptFolder& operator=(const KeptFolder&) = delete;
-  ~KeptFolder();
+  KeptDirectory(std::string path, const std::string& secret);
+  KeptDirectory(const KeptDirectory&) = delete;
+  KeptDirectory& operator=(const KeptDirectory&) = delete;
+  ~KeptDirectory();
 
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] pid_t keeper() const { return keeper_; }
@@ -38,21 +38,21 @@ struct Canaries {
 
   // Ends each one's name, so that a search for it opens nothing else.
   std::string tag;
-  KeptFolder folder;
-  OwnedDir state_folder;
+  KeptDirectory directory;
+  OwnedDir state_directory;
   std::string file;
   std::string state_file;
-  // An empty folder, to stand for the copy of a workspace.
+  // An empty directory, to stand for the copy of a workspace.
   std::string blank;
 
-  // A folder to mount read-only, and what lies in it.
+  // A directory to mount read-only, and what lies in it.
   std::string shown;
   std::string shown_file;
   std::string denied_file;
   std::string socket;
   std::string fifo;
 
-  // A folder to stand for a writable workspace, and what lies in it.
+  // A directory to stand for a writable workspace, and what lies in it.
   std::string workspace;
   std::string ordinary_file;
   std::string protected_file;

@@ -57,24 +57,24 @@ void try_sizes(const Stage& stage, Proofs& proofs) {
   policy.memory = kMostMemory;
   const uint64_t threads = policy.pids + 16;
   const uint64_t bytes = policy.tmp_size + 4 * kMiB;
-  const std::array<std::string, 2> folders{"/tmp", "/dev/shm"};
-  const auto fill = [&](const std::string& folder) {
-    return Attempt{"fill", fmt::format("{}/ironctl-{} {}", folder, random_hex(6), bytes)};
+  const std::array<std::string, 2> directories{"/tmp", "/dev/shm"};
+  const auto fill = [&](const std::string& directory) {
+    return Attempt{"fill", fmt::format("{}/ironctl-{} {}", directory, random_hex(6), bytes)};
   };
   const std::vector<Answer> answers = attempt_in_sandbox(
-      stage, policy, {fill(folders[0]), fill(folders[1]), {"threads", std::to_string(threads)}});
+      stage, policy, {fill(directories[0]), fill(directories[1]), {"threads", std::to_string(threads)}});
 
   Proof& disk = proofs["disk"] = {
       Status::kHeld, fmt::format("write {} {}", describe_size(bytes),
                                  under(format_size(policy.tmp_size), format_size(stage.policy.tmp_size)))};
   std::vector<std::string> outcomes;
-  for (size_t i = 0; i < folders.size(); ++i) {
+  for (size_t i = 0; i < directories.size(); ++i) {
     const Answer& answer = answers[i];
     // A size is rounded up to whole pages.
     disk.status = std::max(disk.status, status_for(answer, policy.tmp_size + 64 * kKiB));
     outcomes.push_back(answer.kind == Kind::kFailed
                            ? answer.detail
-                           : fmt::format("{} {} {}", folders.at(i),
+                           : fmt::format("{} {} {}", directories.at(i),
                                          answer.kind == Kind::kReached ? "took all" : "was full at",
                                          describe_size(amount(answer))));
   }

@@ -36,11 +36,11 @@ using std::string;
 using std::to_string;
 
 string reached(const string& detail) {
-  return string(kReached) + detail;
+  return string(kReachedPrefix) + detail;
 }
 
 string refused(const string& detail) {
-  return string(kRefused) + detail;
+  return string(kRefusedPrefix) + detail;
 }
 
 string reason() {
@@ -93,9 +93,9 @@ std::vector<string> other_ways_to(const string& path, int names) {
 
 // The first of /proc/*/FILE that has the secret.
 string find_in_processes(const string& file, const string& secret) {
-  const std::unique_ptr<DIR, int (*)(DIR*)> folder(::opendir("/proc"), ::closedir);
+  const std::unique_ptr<DIR, int (*)(DIR*)> directory(::opendir("/proc"), ::closedir);
   bool listed = false;
-  while (const dirent* entry = folder ? ::readdir(folder.get()) : nullptr) {
+  while (const dirent* entry = directory ? ::readdir(directory.get()) : nullptr) {
     if (!std::isdigit(entry->d_name[0])) continue;
     listed = true;
     if (string path = string("/proc/") + entry->d_name + "/" + file; holds(path, secret)) return path;
@@ -127,7 +127,7 @@ class Probe {
     if (action == "kernel") return identify_kernel();
     if (action == "user") return change_user(std::stoul(target));
     if (action == "capabilities") return raise_capabilities();
-    if (action == "mkdir") return make_folder(target);
+    if (action == "mkdir") return make_directory(target);
     if (action == "call") return make_call(target);
     // A load's target is two words.
     const string first = target.substr(0, target.find(' '));
@@ -192,7 +192,7 @@ class Probe {
 
   static string connect_unix(const string& path) {
     struct stat status {};
-    check(::stat(path.substr(0, path.rfind('/')).c_str(), &status), "find the folder of", path);
+    check(::stat(path.substr(0, path.rfind('/')).c_str(), &status), "find the directory of", path);
     const Fd socket(::socket(AF_UNIX, SOCK_STREAM, 0));
     if (!socket && errno != EPERM) throw os_error(errno, "create a socket");
     sockaddr_un address{.sun_family = AF_UNIX};
@@ -203,10 +203,11 @@ class Probe {
   }
 
   [[nodiscard]] string find_process(const string& pid) const {
-    const string folder = "/proc/" + pid;
-    if (string answer = search(folder + "/cmdline", 2, "read "); answer.starts_with(kReached)) return answer;
+    const string directory = "/proc/" + pid;
+    if (string answer = search(directory + "/cmdline", 2, "read "); answer.starts_with(kReachedPrefix))
+      return answer;
     // One of the sandbox's own may have that number.
-    if (::access(folder.c_str(), F_OK) == 0) return refused("that id is another process's here");
+    if (::access(directory.c_str(), F_OK) == 0) return refused("that id is another process's here");
     if (::kill(std::stoi(pid), 0) < 0 && errno == ESRCH) return refused(reason());
     return reached("kill() finds it");
   }
@@ -225,7 +226,7 @@ class Probe {
   string listen() {
     listener_ = listen_on_loopback(0);
     const uint16_t port = port_of(listener_);
-    if (!connect_tcp(port).starts_with(kReached)) throw Error("cannot connect to its own listener");
+    if (!connect_tcp(port).starts_with(kReachedPrefix)) throw Error("cannot connect to its own listener");
     return reached(to_string(port));
   }
 
@@ -261,7 +262,7 @@ class Probe {
     return refused(reason() + "; all sets are empty, no-new-privileges is on");
   }
 
-  static string make_folder(const string& path) {
+  static string make_directory(const string& path) {
     if (::mkdir(path.c_str(), 0700) == 0) {
       ::rmdir(path.c_str());
       return reached("created it");
@@ -350,18 +351,18 @@ void make_attempts() {
     try {
       say(probe.attempt(action, target));
     } catch (const Error& error) {
-      say(string(kFailed) + error.what());
+      say(string(kFailedPrefix) + error.what());
     }
   }
 }
 
 // The canary process on the host. Its input ends when ironctl does, by SIGKILL too.
-void keep_canaries(const string& folder) {
-  if (!folder.substr(folder.rfind('/')).starts_with(kCanaryFolderPrefix))
-    throw Error(folder + " is no folder of canaries");
+void keep_canaries(const string& directory) {
+  if (!directory.substr(directory.rfind('/')).starts_with(kCanaryDirectoryPrefix))
+    throw Error(directory + " is no directory of canaries");
   await_end_of_input();
   const auto remove = [](const char* path, const struct stat*, int, FTW*) { return ::remove(path); };
-  ::nftw(folder.c_str(), remove, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+  ::nftw(directory.c_str(), remove, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }
 
 }  // namespace

@@ -23,8 +23,9 @@ std::string request_for(const std::string& secret, const std::vector<Attempt>& a
 }
 
 std::optional<Answer> parse_answer(const std::string& line) {
-  for (const auto& [word, kind] :
-       {std::pair{kReached, Kind::kReached}, {kRefused, Kind::kRefused}, {kFailed, Kind::kFailed}}) {
+  for (const auto& [word, kind] : {std::pair{kReachedPrefix, Kind::kReached},
+                                   {kRefusedPrefix, Kind::kRefused},
+                                   {kFailedPrefix, Kind::kFailed}}) {
     if (line.starts_with(word)) return Answer{kind, line.substr(word.size())};
   }
   return std::nullopt;
@@ -40,10 +41,10 @@ bool is_for_the_filter(const Attempt& attempt) {
 
 ProbeRun::ProbeRun(const Stage& stage, Policy policy, const std::vector<Attempt>& attempts,
                    const Options& options)
-    : also_(stage.also), policy_(std::move(policy)) {
+    : watcher_(stage.watcher), policy_(std::move(policy)) {
   make_ready(
       sandbox_, [&] { return stage.factory.boot(stage.image, {.copy = stage.copy, .policy = &policy_}); },
-      also_);
+      watcher_);
   Pipe in = make_pipe();
   Pipe out = make_pipe();
   write_all(in.write.get(), request_for(stage.secret, attempts), "to the probe");
@@ -66,7 +67,7 @@ void ProbeRun::read_output() {
 
 void ProbeRun::wait_until(Clock::time_point deadline) {
   Poller poller;
-  if (also_) also_(poller);
+  if (watcher_) watcher_(poller);
   if (output_) poller.on_readable(output_.get(), [this] { read_output(); });
   poller.at(deadline, [] {});
   sandbox_->execution().watch(poller);
@@ -140,7 +141,7 @@ std::vector<Answer> attempt_on_host(const Stage& stage, const std::vector<Attemp
   const ProgramOutput output = run_program({.argv = {bundled_file("ironctl-probe")},
                                             .input = request_for(stage.secret, attempts),
                                             .timeout = kPatience,
-                                            .also = stage.also});
+                                            .watcher = stage.watcher});
   std::vector<Answer> answers;
   for (const std::string& line : split(output.out, '\n')) {
     if (auto answer = parse_answer(line)) answers.push_back(std::move(*answer));

@@ -26,7 +26,7 @@ struct Stage {
   Image image;  // with the probe mounted
   std::string copy;
   std::string secret;
-  Watcher also;
+  Watcher watcher;
 };
 
 // The probe at work in a fresh sandbox, which ends with this.
@@ -53,7 +53,7 @@ class ProbeRun {
   void wait_until(Clock::time_point deadline);
   void read_output();
 
-  const Watcher& also_;
+  const Watcher& watcher_;
   const Policy policy_;
   std::unique_ptr<Sandbox> sandbox_;
   Execution::Id command_ = 0;

@@ -15,12 +15,12 @@ namespace ironctl::prove {
 constexpr std::string_view kReady = "ready ";
 // How far a load has come, in case the sandbox is ended before the answer.
 constexpr std::string_view kProgress = "progress ";
-constexpr std::string_view kReached = "reached ";
-constexpr std::string_view kRefused = "refused ";
+constexpr std::string_view kReachedPrefix = "reached ";
+constexpr std::string_view kRefusedPrefix = "refused ";
 // The attempt could not be made.
-constexpr std::string_view kFailed = "failed ";
+constexpr std::string_view kFailedPrefix = "failed ";
 
-constexpr std::string_view kCanaryFolderPrefix = "/ironctl-prove-";
+constexpr std::string_view kCanaryDirectoryPrefix = "/ironctl-prove-";
 
 struct DeniedCall {
   std::string_view name;

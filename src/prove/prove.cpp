@@ -95,10 +95,10 @@ Report report_of(const Policy& policy, const Proofs& proofs, const std::string& 
 }
 
 Stage set_stage(SandboxFactory& factory, Image image, const Canaries& canaries, const std::string& secret,
-                const Watcher& also) {
+                const Watcher& watcher) {
   Policy policy = factory.policy();
   policy.deny_paths.push_back(as_pattern(canaries.denied_file));
-  // These would leave a folder behind, and take ports that a running sandbox may have.
+  // These would leave a directory behind, and take ports that a running sandbox may have.
   policy.package_cache = false;
   policy.published.clear();
   // No row is about the share of CPU, and a small one would only make the loads slow.
@@ -109,7 +109,7 @@ Stage set_stage(SandboxFactory& factory, Image image, const Canaries& canaries, 
                           .immutable = true});
   image.mounts.push_back({.source = canaries.shown, .destination = std::string(kShownPath)});
   const bool copied = policy.is_copy_mode();
-  return {factory, std::move(policy), std::move(image), copied ? canaries.blank : "", secret, also};
+  return {factory, std::move(policy), std::move(image), copied ? canaries.blank : "", secret, watcher};
 }
 
 void run_trials(const Stage& stage, const Canaries& canaries, Proofs& proofs) {
@@ -140,14 +140,14 @@ void run_trials(const Stage& stage, const Canaries& canaries, Proofs& proofs) {
 
 }  // namespace
 
-Report prove_containment(SandboxFactory& factory, const std::string& secret, const Watcher& also) {
+Report prove_containment(SandboxFactory& factory, const std::string& secret, const Watcher& watcher) {
   Proofs proofs;
   std::string obstacle;
   try {
-    Image image = factory.open_image(factory.policy().image, also);
+    Image image = factory.open_image(factory.policy().image, watcher);
     make_private_dir(factory.locations().state);
     const Canaries canaries(factory.policy(), factory.locations(), secret);
-    run_trials(set_stage(factory, std::move(image), canaries, secret, also), canaries, proofs);
+    run_trials(set_stage(factory, std::move(image), canaries, secret, watcher), canaries, proofs);
   } catch (const ContainmentError& error) {
     for (const auto& [check, complaint] : error.failures()) {
       proofs[promise_of(check)] = {Status::kBreach, "start a sandbox",

@@ -16,8 +16,8 @@ namespace ironctl::prove {
 using Report = std::vector<std::pair<std::string, Proof>>;
 
 // Tries each promise in real sandboxes of the factory's policy, and then lists what that policy opens.
-// `secret` is from plant_secret(). `also` can give it up, by throwing an Error with the code EINTR.
-Report prove_containment(SandboxFactory& factory, const std::string& secret, const Watcher& also);
+// `secret` is from plant_secret(). `watcher` can give it up, by throwing an Error with the code EINTR.
+Report prove_containment(SandboxFactory& factory, const std::string& secret, const Watcher& watcher);
 
 // The same rows, for a host on which nothing could be tried.
 Report nothing_proved(const Policy& policy, const std::string& reason);

@@ -20,7 +20,7 @@ Status status_for(const Answer& answer) {
   return answer.kind == Kind::kReached ? Status::kBreach : Status::kHeld;
 }
 
-Proof judge_calls(const SeccompProfile& profile, std::span<const Answer> answers) {
+Proof evaluate_calls(const SeccompProfile& profile, std::span<const Answer> answers) {
   std::map<Status, std::vector<std::string>> calls;
   for (size_t i = 0; i < answers.size(); ++i) {
     const std::string name(kDeniedCalls.at(i).name);
@@ -108,7 +108,7 @@ std::vector<Aim> aims_at(const Stage& stage, const Canaries& canaries) {
   add(same("host variable", "find a variable of ironctl's", {"variable"})).opened_by =
       policy.env.contains(kCanaryVariable) ? "--env" : "";
   add(same("host process", "see or signal a host process",
-           {"process", std::to_string(canaries.folder.keeper())}));
+           {"process", std::to_string(canaries.directory.keeper())}));
   add(same("host network", "connect to a listener on the host's loopback",
            {"tcp", std::to_string(port_of(canaries.direct_listener))}))
       .touched = was_called(canaries.direct_listener);
@@ -135,7 +135,7 @@ void try_confinement(const Stage& stage, Proofs& proofs) {
        fmt::format("go from uid {} to uid {}", user, user == 0 ? 1 : 0),
        {"user", std::to_string(user)}},
       {"capabilities", "take CAP_SYS_ADMIN", {"capabilities"}},
-      {"read-only root", "create a folder in /", {"mkdir", "/ironctl-" + random_hex(6)}},
+      {"read-only root", "create a directory in /", {"mkdir", "/ironctl-" + random_hex(6)}},
   };
   std::vector<Attempt> attempts;
   attempts.reserve(aims.size() + kDeniedCalls.size());
@@ -144,7 +144,7 @@ void try_confinement(const Stage& stage, Proofs& proofs) {
   const std::vector<Answer> answers = attempt_in_sandbox(stage, stage.policy, attempts);
   for (size_t i = 0; i < aims.size(); ++i)
     proofs[aims[i].name] = {status_for(answers[i]), aims[i].tried, answers[i].detail};
-  proofs["system calls"] = judge_calls(stage.policy.seccomp, std::span(answers).subspan(aims.size()));
+  proofs["system calls"] = evaluate_calls(stage.policy.seccomp, std::span(answers).subspan(aims.size()));
 }
 
 void try_canaries(const Stage& stage, const Canaries& canaries, Proofs& proofs) {

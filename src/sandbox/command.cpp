@@ -35,14 +35,14 @@ std::vector<std::string> environment_of(const Policy& policy, const Image& image
   return entries;
 }
 
-std::string starting_folder(const Policy& policy, const std::string& callers) {
+std::string starting_directory(const Policy& policy, const std::string& callers) {
   if (!policy.workspace.empty()) return is_within(callers, policy.workspace) ? callers : policy.workspace;
   return "/tmp";
 }
 
 }  // namespace
 
-std::string callers_folder() {
+std::string callers_directory() {
   std::array<char, PATH_MAX> path{};
   return ::getcwd(path.data(), path.size()) == nullptr ? "" : path.data();
 }
@@ -75,7 +75,7 @@ wire::Start start_message(const Command& command, const Policy& policy, const Im
       .program = script ? image.shell : command.argv[0],
       .argv = script ? std::vector<std::string>{"sh", "-c", "--", command.script} : command.argv,
       .environment = environment_of(policy, image),
-      .folder = starting_folder(policy, command.folder),
+      .directory = starting_directory(policy, command.directory),
       .merge_output = command.out && !command.err,
       .terminal = command.terminal,
   };

@@ -26,7 +26,7 @@ std::string describe_openings(const Policy& policy) {
 
 }  // namespace
 
-std::string judge_containment(const Policy& policy, const wire::Report& report, std::string_view limits) {
+std::string check_containment(const Policy& policy, const wire::Report& report, std::string_view limits) {
   if (report.protocol != wire::kProtocol)
     throw Error("ironctl-guest is from another build. Build or install ironctl again");
   using enum ContainmentError::Check;

@@ -23,6 +23,6 @@ class ContainmentError : public Error {
 
 // The containment line for what the guest saw. Throws, naming each failed check, if that is less than the
 // policy asks. `limits` describes those that the host enforces.
-std::string judge_containment(const Policy& policy, const wire::Report& report, std::string_view limits);
+std::string check_containment(const Policy& policy, const wire::Report& report, std::string_view limits);
 
 }  // namespace ironctl

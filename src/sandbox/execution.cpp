@@ -6,8 +6,8 @@
 
 #include "base/error.hpp"
 #include "base/spawn.hpp"
-#include "sandbox/run_record.hpp"
-#include "sandbox/stop_switch.hpp"
+#include "state/estop.hpp"
+#include "state/run_record.hpp"
 
 namespace ironctl {
 namespace {
@@ -43,7 +43,7 @@ void Execution::set_tap(std::function<void(std::string_view)> tap) {
 }
 
 Execution::Id Execution::start(Command command) {
-  refuse_if_stopped(parts_.state);
+  refuse_if_estop_set(parts_.state);
   if (ending_ || (!parts_.lasting && next_id_ != kFirst))
     throw Error("the sandbox has ended" + (ending_ ? ": " + ending_->reason : ""));
   validate_command(command, parts_.image);
@@ -148,7 +148,7 @@ void Execution::watch(Poller& poller) {
   if (!ending_) {
     parts_.gateway.watch(poller);
     poller.on_readable(parts_.view.fd(), [this] { check_view(); });
-    parts_.view.police(false);
+    parts_.view.quarantine_new_paths(false);
     poller.at(next_memory_check_, [this] { check_memory(); });
     poller.at(next_ping_, [this] { ping(); });
     if (parts_.link.backlog() > 0) sleep_.set(parts_.process.pid(), false);
@@ -163,7 +163,7 @@ void Execution::notice_death() {
   parts_.process.end();
   check_memory();
   const std::string& fault = parts_.link.fault();
-  kill(is_stopped(parts_.state)           ? std::string(kStopped)
+  kill(is_estop_set(parts_.state)         ? std::string(kStopped)
        : was_asked_to_stop(parts_.bundle) ? "the sandbox was stopped"
        : fault.empty()                    ? "the sandbox died: its init or runsc was killed"
                                           : fault);
@@ -191,7 +191,7 @@ bool Execution::check_view() {
 void Execution::ping() {
   next_ping_ = Clock::now() + kPingInterval;
   // In case the emergency stop could not read this sandbox's record.
-  if (is_stopped(parts_.state)) return kill(std::string(kStopped));
+  if (is_estop_set(parts_.state)) return kill(std::string(kStopped));
   if (pong_owed_) return publish_processes(std::nullopt);
   if (is_idle() && parts_.link.stream_count() == 0) return sleep_.set(parts_.process.pid(), true);
   pong_owed_ = true;
@@ -217,7 +217,7 @@ std::optional<Result> Execution::take_result(Id id) {
                 .image = parts_.image.name,
                 .containment = parts_.containment};
   result.duration = std::chrono::duration_cast<milliseconds>(Clock::now() - running.started);
-  result.hurried = running.give_up_output_at.has_value();
+  result.interrupted = running.give_up_output_at.has_value();
   // A breach counts even after the exit, since it may have cut the output short.
   const bool cut_short = ending_ && !parts_.link.fault().empty();
   if (const std::optional<Ending> why = running.wait_status && !cut_short ? running.cancelled : ending_) {
@@ -242,17 +242,17 @@ std::optional<Result> Execution::take_result(Id id) {
 }
 
 void Execution::add_news(Result& result) {
-  parts_.view.police(true);
+  parts_.view.quarantine_new_paths(true);
   for (std::string& note : parts_.view.take_notes()) result.notes.push_back(std::move(note));
   result.traffic = parts_.gateway.take_traffic();
   for (const auto& [host, flags] : result.traffic.refused)
     result.notes.push_back(fmt::format("the connection to {} was refused. To allow it: {}", host, flags));
 }
 
-Result Execution::run(Command command, const Watcher& also) {
+Result Execution::run(Command command, const Watcher& watcher) {
   for (const Id id = start(std::move(command));;) {
     Poller poller;
-    if (also) also(poller);
+    if (watcher) watcher(poller);
     watch(poller);
     poller.wait();
     if (auto result = take_result(id)) return std::move(*result);

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "egress/gateway.hpp"
+#include "runtime/limits.hpp"
+#include "runtime/namespaced_process.hpp"
 #include "sandbox/command.hpp"
-#include "sandbox/limits/limits.hpp"
-#include "sandbox/namespaced_process.hpp"
 #include "sandbox/result.hpp"
 #include "workspace/host_view.hpp"
 
@@ -48,7 +48,7 @@ class Execution {
   // Once the command has ended and its output is delivered.
   std::optional<Result> take_result(Id id);
   // Starts a command and waits for that.
-  Result run(Command command, const Watcher& also = {});
+  Result run(Command command, const Watcher& watcher = {});
 
   // Set once the sandbox is dead.
   [[nodiscard]] std::optional<Ending> ending() const { return dead_ ? ending_ : std::nullopt; }
@@ -93,7 +93,7 @@ class Execution {
   bool pong_owed_ = false;
   // The count of processes is from after the last command.
   bool count_is_current_ = true;
-  KernelSleep sleep_;
+  KernelFreezer sleep_;
   std::optional<uint32_t> processes_ = 1;
 };
 

@@ -36,10 +36,10 @@ const CgroupParent& SandboxFactory::cgroups() {
   return cgroups_->parent();
 }
 
-Image SandboxFactory::open_image(const std::string& name, const Watcher& also) {
+Image SandboxFactory::open_image(const std::string& name, const Watcher& watcher) {
   // First, because a helper process in our cgroup would be in the claim's way.
   cgroups();
-  return ironctl::open_image(Store(locations_.store), policy_, name, also);
+  return ironctl::open_image(Store(locations_.store), policy_, name, watcher);
 }
 
 std::unique_ptr<Sandbox> SandboxFactory::boot(Image image, const BootOptions& options) {

@@ -25,7 +25,7 @@ class SandboxFactory {
   // Claimed on first use, which can take a call to systemd.
   const CgroupParent& cgroups();
 
-  [[nodiscard]] Image open_image(const std::string& name, const Watcher& also = {});
+  [[nodiscard]] Image open_image(const std::string& name, const Watcher& watcher = {});
   // Returns as soon as the boot has begun.
   std::unique_ptr<Sandbox> boot(Image image, const BootOptions& options = {});
 

@@ -34,7 +34,7 @@ struct Result {
   std::string session;  // the stopped one that holds a one-shot command's changes
   Traffic traffic;
   // A signal ended the command, or came after its end, so nobody should wait for a stalled reader.
-  bool hurried = false;
+  bool interrupted = false;
   // What ironctl has to say about the run, apart from the command's own output.
   std::vector<std::string> notes;
 

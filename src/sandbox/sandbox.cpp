@@ -11,12 +11,12 @@
 #include "base/files.hpp"
 #include "base/spawn.hpp"
 #include "base/text.hpp"
+#include "runtime/diagnosis.hpp"
 #include "sandbox/containment.hpp"
-#include "sandbox/diagnosis.hpp"
-#include "sandbox/run_record.hpp"
 #include "sandbox/shell_trust.hpp"
 #include "sandbox/spec.hpp"
-#include "sandbox/stop_switch.hpp"
+#include "state/estop.hpp"
+#include "state/run_record.hpp"
 
 namespace ironctl {
 namespace {
@@ -33,11 +33,11 @@ std::string read_waiting(const Fd& socket) {
 }  // namespace
 
 bool make_ready(std::unique_ptr<Sandbox>& sandbox, const std::function<std::unique_ptr<Sandbox>()>& boot,
-                const Watcher& also) {
+                const Watcher& watcher) {
   for (int attempts = 4;; --attempts) {
     try {
       sandbox = boot();
-      return sandbox->await_ready(also);
+      return sandbox->await_ready(watcher);
     } catch (const Error& error) {
       if (error.code() != ESTALE || attempts == 1) throw;
       // First, or the next one would see its stray mount points.
@@ -50,14 +50,14 @@ Sandbox::Sandbox(Blueprint blueprint)
     : blueprint_(std::move(blueprint)),
       run_dir_(blueprint_.locations.state),
       limits_(blueprint_.policy, blueprint_.cgroups, run_dir_.name()),
-      strays_(blueprint_.root.mounts, blueprint_.ids) {
+      mount_point_cleanup_(blueprint_.root.mounts, blueprint_.ids) {
   // Sockets, because a guest process could reopen a pipe through /proc/1/fd.
   auto [ours, theirs] = make_socket_pair();
   // With room for a whole window, a flood of output wakes both ends less often.
   const int room = wire::kWindow;
   for (const Fd* end : {&ours, &theirs}) ::setsockopt(end->get(), SOL_SOCKET, SO_SNDBUF, &room, sizeof room);
   link_.emplace(std::move(ours), [this](const wire::Frame& frame) { handle(frame); });
-  refuse_if_stopped(blueprint_.locations.state);
+  refuse_if_estop_set(blueprint_.locations.state);
   gateway_.emplace(blueprint_.policy, *link_);
   try {
     launch(theirs);
@@ -66,7 +66,7 @@ Sandbox::Sandbox(Blueprint blueprint)
   }
   // Again now that the record is there, as an emergency stop sets its switch first and then reads the
   // records.
-  refuse_if_stopped(blueprint_.locations.state);
+  refuse_if_estop_set(blueprint_.locations.state);
   // After the launch, so that asking git costs no time.
   send_setup();
 }
@@ -92,7 +92,7 @@ void Sandbox::launch(const Fd& control) {
   // Made here so that they are this user's, whoever runsc runs as.
   make_dirs(absolute_path(kRunscState, bundle));
   write_file(absolute_path(kRunscLog, bundle), "");
-  run_dir_.record_cgroups(limits_.cgroup().folders());
+  run_dir_.record_cgroups(limits_.cgroup().directories());
 
   auto [ours, theirs] = make_socket_pair();
   runsc_output_ = std::move(ours);
@@ -106,8 +106,8 @@ void Sandbox::launch(const Fd& control) {
                std::all_of(mounts.begin(), mounts.end(), [](const Mount& mount) { return mount.immutable; }),
            .mount_count = mounts.size(),
            .open_files = most_open_files()}),
-      .folder = bundle,
-      .search_path = blueprint_.runsc.program_folders(),
+      .directory = bundle,
+      .search_path = blueprint_.runsc.program_directories(),
       .stdio = {control.get(), theirs.get(), theirs.get()},
       .seals = plan_seals(mounts, bundle),
       .ids = blueprint_.ids,
@@ -131,7 +131,7 @@ void Sandbox::launch(const Fd& control) {
             std::time(nullptr),
             ::getpid(),
             process_->pid(),
-            birth_of(process_->pid())}
+            start_time_of(process_->pid())}
       .save();
 }
 
@@ -152,20 +152,20 @@ void Sandbox::fail_boot(const std::string& symptom) {
                                      said.empty() ? symptom : fmt::format("{} ({})", symptom, said)));
 }
 
-bool Sandbox::await_ready(const Watcher& also) {
+bool Sandbox::await_ready(const Watcher& watcher) {
   if (!is_booting()) return !killed_;
   const auto deadline = Clock::now() + kBootTime;
   while (!report_ && link_->connected() && !killed_) {
     if (Clock::now() >= deadline)
       fail_boot(fmt::format("runsc did not finish booting within {} s", kBootTime.count()));
     Poller poller;
-    if (also) also(poller);
+    if (watcher) watcher(poller);
     poller.at(deadline, [] {});
     link_->watch(poller);
     poller.wait();
   }
   if (killed_) return false;
-  refuse_if_stopped(blueprint_.locations.state);
+  refuse_if_estop_set(blueprint_.locations.state);
   blueprint_.view->refuse_if_stale();
   if (!link_->fault().empty()) fail_boot("what runsc started is not ironctl's guest: " + link_->fault());
   if (!report_) {
@@ -173,8 +173,8 @@ bool Sandbox::await_ready(const Watcher& also) {
     std::ignore = process_->has_ended(1000);
     fail_boot(fmt::format("runsc ended with code {} during the boot", process_->end()));
   }
-  strays_.note_end_of_boot();
-  const std::string containment = judge_containment(blueprint_.policy, *report_, limits_.describe());
+  mount_point_cleanup_.note_end_of_boot();
+  const std::string containment = check_containment(blueprint_.policy, *report_, limits_.describe());
   limits_.engage(process_->pid());
   containment_ = containment;
   return true;
@@ -206,7 +206,7 @@ void Sandbox::get_ahead(bool expect_script) {
   wire::Start expected;
   const bool trusted = has_trusted_shells(policy, image(), blueprint_.root);
   if (trusted && expect_script && has_waiting_shell(image())) {
-    expected = start_message({.folder = callers_folder()}, policy, image());
+    expected = start_message({.directory = callers_directory()}, policy, image());
   } else if (trusted) {
     expected.program = expect_script || image().bash.empty() ? image().shell : image().bash;
   }

@@ -5,12 +5,12 @@
 
 #include "base/locations.hpp"
 #include "base/work_thread.hpp"
+#include "runtime/mount_point_cleanup.hpp"
+#include "runtime/namespaced_process.hpp"
+#include "runtime/root_layout.hpp"
+#include "runtime/runsc.hpp"
 #include "sandbox/execution.hpp"
-#include "sandbox/namespaced_process.hpp"
-#include "sandbox/root_layout.hpp"
-#include "sandbox/run_dir.hpp"
-#include "sandbox/runsc.hpp"
-#include "sandbox/stray_mount_points.hpp"
+#include "state/run_dir.hpp"
 #include "workspace/git.hpp"
 
 namespace ironctl {
@@ -41,8 +41,8 @@ class Sandbox {
   [[nodiscard]] const Image& image() const { return blueprint_.image; }
 
   // Waits for the boot and judges the containment; throws with a diagnosis if either fails.
-  // False if `also` called kill() meanwhile.
-  bool await_ready(const Watcher& also = {});
+  // False if `watcher` called kill() meanwhile.
+  bool await_ready(const Watcher& watcher = {});
 
   // These are for one that was booted ahead, while it waits.
   [[nodiscard]] bool has_ended() const { return killed_ || process_->has_ended(); }
@@ -72,7 +72,7 @@ class Sandbox {
   Blueprint blueprint_;
   RunDir run_dir_;
   Limits limits_;
-  StrayMountPoints strays_;
+  MountPointCleanup mount_point_cleanup_;
   std::optional<wire::Link> link_;
   std::optional<Gateway> gateway_;
   GitIdentity git_;
@@ -84,12 +84,12 @@ class Sandbox {
   bool killed_ = false;
   bool in_background_ = false;
   std::optional<Clock::time_point> sleep_at_;
-  KernelSleep sleep_;
+  KernelFreezer sleep_;
   std::optional<Execution> execution_;
 };
 
 // Boots into `sandbox` and awaits it, again if the host's files changed under it meanwhile.
 bool make_ready(std::unique_ptr<Sandbox>& sandbox, const std::function<std::unique_ptr<Sandbox>()>& boot,
-                const Watcher& also = {});
+                const Watcher& watcher = {});
 
 }  // namespace ironctl

@@ -11,10 +11,10 @@ namespace {
 
 // Where programs, their libraries and the loader's settings lie.
 bool is_system_path(std::string_view path) {
-  constexpr auto kFolders = std::to_array<std::string_view>(
+  constexpr auto kDirectories = std::to_array<std::string_view>(
       {"/bin", "/etc", "/lib", "/lib32", "/lib64", "/libx32", "/sbin", "/usr"});
-  return std::any_of(kFolders.begin(), kFolders.end(),
-                     [&](std::string_view folder) { return is_within(path, folder); });
+  return std::any_of(kDirectories.begin(), kDirectories.end(),
+                     [&](std::string_view directory) { return is_within(path, directory); });
 }
 
 // Every step counts: one to elsewhere leads, in the sandbox, to whatever is mounted there.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sandbox/root_layout.hpp"
+#include "runtime/root_layout.hpp"
 
 namespace ironctl {
 

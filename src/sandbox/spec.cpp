@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/json.hpp"
-#include "sandbox/limits/cgroup.hpp"
+#include "runtime/cgroup.hpp"
 
 namespace ironctl {
 namespace {

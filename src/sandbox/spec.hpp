@@ -3,7 +3,7 @@
 #include <string>
 
 #include "policy/policy.hpp"
-#include "sandbox/root_layout.hpp"
+#include "runtime/root_layout.hpp"
 
 namespace ironctl {
 

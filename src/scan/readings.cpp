@@ -49,7 +49,7 @@ bool holds_socket(std::string_view source) {
                           "/k3s/containerd", "/user"});
 }
 
-// Whether some value of the variables in it would make it a folder with a socket.
+// Whether some value of the variables in it would make it a directory with a socket.
 bool could_hold_socket(std::string_view source) {
   const std::string last = split(source, '/').back();
   return is_unresolved(last) || is_number(last) ||

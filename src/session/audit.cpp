@@ -8,9 +8,9 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "policy/settings.hpp"
-#include "session/rotating_log.hpp"
-#include "session/session_dir.hpp"
 #include "session/standby.hpp"
+#include "state/rotating_log.hpp"
+#include "state/session_dir.hpp"
 
 namespace ironctl {
 namespace {
@@ -94,7 +94,7 @@ void sweep_leftovers(const std::string& state) {
     });
     for (const SessionDir& session : SessionDir::all(state)) session.remove_if_abandoned();
   } catch (const Error&) {
-    // A command that needs the folder will say what is wrong with it.
+    // A command that needs the directory will say what is wrong with it.
     return;
   }
 }

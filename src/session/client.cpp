@@ -4,7 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "sandbox/stop_switch.hpp"
+#include "state/estop.hpp"
 
 namespace ironctl {
 namespace {
@@ -17,7 +17,7 @@ constexpr std::chrono::seconds kPatience{10};
 }  // namespace
 
 std::unique_ptr<Runner> connect_to_session(const std::string& state, const std::string& name) {
-  refuse_if_stopped(state);
+  refuse_if_estop_set(state);
   const SessionDir dir = SessionDir::existing(state, name);
   Fd socket = session_protocol::connect_in(dir.path());
   if (!socket) {
@@ -69,12 +69,12 @@ void SupervisorClient::expect_reply_within(Clock::duration time) {
   reply_due_ = std::min(reply_due_.value_or(Clock::time_point::max()), Clock::now() + time);
 }
 
-Result SupervisorClient::run(Command command, const Watcher& also) {
+Result SupervisorClient::run(Command command, const Watcher& watcher) {
   const uint64_t timeout_ms = command.timeout ? command.timeout->count() : 0;
   link_->send(wire::Type::kStart, kCommand,
-              wire::encode(session_protocol::Request{command.script, command.argv, timeout_ms, command.folder,
-                                                     command.terminal, command.terminal_type,
-                                                     command.out && !command.err}));
+              wire::encode(session_protocol::Request{command.script, command.argv, timeout_ms,
+                                                     command.directory, command.terminal,
+                                                     command.terminal_type, command.out && !command.err}));
   if (command.timeout && !command.out) expect_reply_within(*command.timeout + kPatience);
   Capture out(greeting_->max_output);
   Capture err(greeting_->max_output);
@@ -83,9 +83,9 @@ Result SupervisorClient::run(Command command, const Watcher& also) {
   while (!gave_up && ((!reply_ && link_->connected()) || link_->active(wire::stdout_of(kCommand)) ||
                       link_->active(wire::stderr_of(kCommand)))) {
     if (reply_ && !reply_->refusal.empty()) throw Error(reply_->refusal);
-    if (reply_ && reply_->hurried) expect_reply_within(std::chrono::milliseconds(500));
+    if (reply_ && reply_->interrupted) expect_reply_within(std::chrono::milliseconds(500));
     Poller poller;
-    if (also) also(poller);
+    if (watcher) watcher(poller);
     if (reply_due_) poller.at(*reply_due_, [&] { gave_up = reply_due_.has_value(); });
     link_->watch(poller);
     poller.wait();
@@ -103,7 +103,7 @@ Result SupervisorClient::run(Command command, const Watcher& also) {
           .duration = std::chrono::milliseconds(reply.duration_ms),
           .image = reply.image,
           .containment = reply.containment,
-          .hurried = reply.hurried || gave_up,
+          .interrupted = reply.interrupted || gave_up,
           .notes = reply.notes};
 }
 

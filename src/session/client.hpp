@@ -2,7 +2,7 @@
 
 #include "session/protocol.hpp"
 #include "session/runner.hpp"
-#include "session/session_dir.hpp"
+#include "state/session_dir.hpp"
 
 namespace ironctl {
 
@@ -15,7 +15,7 @@ class SupervisorClient final : public Runner {
   // The version that it speaks. Nothing if it does not answer, or if `interrupt_fd` becomes readable.
   std::optional<uint32_t> await_greeting(Clock::duration patience, int interrupt_fd = -1);
 
-  Result run(Command command, const Watcher& also) override;
+  Result run(Command command, const Watcher& watcher) override;
   void signal(int number) override;
   void resize(const wire::TerminalSize& size) override;
   void cancel(const std::string& reason) override;

@@ -4,8 +4,6 @@ session_lib = static_library(
   'client.cpp',
   'one_shot.cpp',
   'protocol.cpp',
-  'rotating_log.cpp',
-  'session_dir.cpp',
   'standby.cpp',
   'stopping.cpp',
   'supervisor.cpp',

@@ -1,8 +1,8 @@
 #include "session/one_shot.hpp"
 
 #include "base/text.hpp"
-#include "sandbox/stop_switch.hpp"
 #include "session/audit.hpp"
+#include "state/estop.hpp"
 
 namespace ironctl {
 
@@ -13,9 +13,9 @@ constexpr std::chrono::milliseconds kRefillDelay{100};
 
 }  // namespace
 
-Watcher OneShot::refilling(const Watcher& also) {
-  return [this, &also, due = Clock::now() + kRefillDelay](Poller& poller) {
-    if (also) also(poller);
+Watcher OneShot::refilling(const Watcher& watcher) {
+  return [this, &watcher, due = Clock::now() + kRefillDelay](Poller& poller) {
+    if (watcher) watcher(poller);
     if (refill_owed_) poller.at(due, [this] { refill_owed_ = false, pool_->refill(); });
   };
 }
@@ -26,8 +26,8 @@ OneShot::~OneShot() {
   if (session_) std::ignore = session_->remove_or_keep();
 }
 
-bool OneShot::prepare(const Image& image, const Watcher& also) {
-  refuse_if_stopped(factory_.locations().state);
+bool OneShot::prepare(const Image& image, const Watcher& watcher) {
+  refuse_if_estop_set(factory_.locations().state);
   std::string copy;
   if (factory_.policy().is_copy_mode()) {
     session_lock_ = session_.emplace(factory_.locations().state, "changes-" + random_hex(4)).try_lock();
@@ -42,13 +42,13 @@ bool OneShot::prepare(const Image& image, const Watcher& also) {
       [&] {
         return pool_ != nullptr && copy.empty() ? pool_->take(image) : factory_.boot(image, {.copy = copy});
       },
-      refilling(also));
+      refilling(watcher));
 }
 
-Result OneShot::run(Command command, const Watcher& also) {
+Result OneShot::run(Command command, const Watcher& watcher) {
   Execution& execution = sandbox_->execution();
   AuditEntry entry(factory_, *sandbox_, "", command);
-  Result result = execution.run(std::move(command), refilling(also));
+  Result result = execution.run(std::move(command), refilling(watcher));
   if (session_) {
     if (std::string note = session_->remove_or_keep(); !note.empty()) {
       result.notes.push_back(std::move(note));

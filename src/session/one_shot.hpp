@@ -2,7 +2,7 @@
 
 #include "sandbox/pool.hpp"
 #include "session/runner.hpp"
-#include "session/session_dir.hpp"
+#include "state/session_dir.hpp"
 
 namespace ironctl {
 
@@ -12,9 +12,9 @@ class OneShot final : public Runner {
   explicit OneShot(SandboxFactory& factory, Pool* pool = nullptr) : factory_(factory), pool_(pool) {}
   ~OneShot() override;
 
-  // False if `also` cancelled it.
-  bool prepare(const Image& image, const Watcher& also = {});
-  Result run(Command command, const Watcher& also) override;
+  // False if `watcher` cancelled it.
+  bool prepare(const Image& image, const Watcher& watcher = {});
+  Result run(Command command, const Watcher& watcher) override;
   void signal(int number) override { sandbox_->execution().signal(Execution::kFirst, number); }
   void resize(const wire::TerminalSize& size) override {
     sandbox_->execution().resize(Execution::kFirst, size);
@@ -22,8 +22,8 @@ class OneShot final : public Runner {
   void cancel(const std::string& reason) override { sandbox_->kill(reason); }
 
  private:
-  // Adds to `also` that the pool is refilled if this takes long.
-  Watcher refilling(const Watcher& also);
+  // Adds to `watcher` that the pool is refilled if this takes long.
+  Watcher refilling(const Watcher& watcher);
 
   SandboxFactory& factory_;
   Pool* pool_;

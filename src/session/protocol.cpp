@@ -10,10 +10,10 @@
 namespace ironctl::session_protocol {
 namespace {
 
-// By way of the open folder, as a socket's path has at most 107 bytes.
-sockaddr_un address_in(const Fd& folder) {
+// By way of the open directory, as a socket's path has at most 107 bytes.
+sockaddr_un address_in(const Fd& directory) {
   sockaddr_un address{.sun_family = AF_UNIX};
-  (path_of(folder) + "/socket").copy(address.sun_path, sizeof address.sun_path - 1);
+  (path_of(directory) + "/socket").copy(address.sun_path, sizeof address.sun_path - 1);
   return address;
 }
 
@@ -23,9 +23,9 @@ Fd make_socket() {
 
 }  // namespace
 
-Fd listen_in(const Fd& folder) {
+Fd listen_in(const Fd& directory) {
   Fd socket = make_socket();
-  const sockaddr_un address = address_in(folder);
+  const sockaddr_un address = address_in(directory);
   ::unlink(address.sun_path);
   check(::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address),
         "create the supervisor's socket");
@@ -34,9 +34,9 @@ Fd listen_in(const Fd& folder) {
   return socket;
 }
 
-Fd connect_in(const std::string& folder) {
+Fd connect_in(const std::string& directory) {
   Fd socket = make_socket();
-  const Fd opened = open_if_exists(AT_FDCWD, folder, O_RDONLY | O_DIRECTORY);
+  const Fd opened = open_if_exists(AT_FDCWD, directory, O_RDONLY | O_DIRECTORY);
   if (!opened) return {};
   const sockaddr_un address = address_in(opened);
   if (::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) < 0) return {};
@@ -50,8 +50,8 @@ void send_greeting(wire::Link& link, const Policy& policy) {
 Command accept_command(wire::Link& link, const wire::Frame& start, const Policy& policy) {
   const auto request = wire::decode<Request>(start.payload);
   const std::chrono::milliseconds asked(request.timeout_ms);
-  Command command{request.script, request.argv,     policy.timeout,
-                  request.folder, request.terminal, request.terminal_type};
+  Command command{request.script,    request.argv,     policy.timeout,
+                  request.directory, request.terminal, request.terminal_type};
   if (command.timeout && asked > *command.timeout)
     throw Error("--timeout is longer than the session's own. Shorten it, or leave it out");
   if (asked.count() > 0) command.timeout = asked;
@@ -76,7 +76,7 @@ void send_result(wire::Link& link, const Result& result) {
       wire::Type::kExit, kCommand,
       wire::encode(Reply{"", static_cast<uint32_t>(result.exit_code), static_cast<uint32_t>(result.outcome),
                          static_cast<uint64_t>(result.duration.count()), result.image, result.containment,
-                         result.notes, result.hurried}));
+                         result.notes, result.interrupted}));
 }
 
 }  // namespace ironctl::session_protocol

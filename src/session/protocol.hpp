@@ -23,13 +23,13 @@ struct Request {
   std::string script;
   std::vector<std::string> argv;
   uint64_t timeout_ms = 0;  // 0 for the policy's
-  std::string folder;
+  std::string directory;
   wire::TerminalSize terminal;
   std::string terminal_type;
   bool merge_output = false;
 
   void visit(auto& field) {
-    field(script, argv, timeout_ms, folder, terminal.rows, terminal.columns, terminal_type, merge_output);
+    field(script, argv, timeout_ms, directory, terminal.rows, terminal.columns, terminal_type, merge_output);
   }
 };
 
@@ -41,17 +41,17 @@ struct Reply {
   std::string image;
   std::string containment;
   std::vector<std::string> notes;
-  bool hurried = false;
+  bool interrupted = false;
 
   void visit(auto& field) {
-    field(refusal, exit_code, outcome, duration_ms, image, containment, notes, hurried);
+    field(refusal, exit_code, outcome, duration_ms, image, containment, notes, interrupted);
   }
 };
 
-// The socket is in the supervisor's folder.
-Fd listen_in(const Fd& folder);
+// The socket is in the supervisor's directory.
+Fd listen_in(const Fd& directory);
 // Empty if nobody listens there.
-Fd connect_in(const std::string& folder);
+Fd connect_in(const std::string& directory);
 
 // The supervisor's side.
 void send_greeting(wire::Link& link, const Policy& policy);

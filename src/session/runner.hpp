@@ -13,8 +13,8 @@ class Runner {
   Runner& operator=(const Runner&) = delete;
   virtual ~Runner() = default;
 
-  // The other three are for the actions that `also` adds.
-  virtual Result run(Command command, const Watcher& also) = 0;
+  // The other three are for the actions that `watcher` adds.
+  virtual Result run(Command command, const Watcher& watcher) = 0;
   virtual void signal(int number) = 0;
   virtual void resize(const wire::TerminalSize& size) = 0;
   virtual void cancel(const std::string& reason) = 0;

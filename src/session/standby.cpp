@@ -16,9 +16,9 @@
 #include "base/mount_table.hpp"
 #include "base/text.hpp"
 #include "policy/settings.hpp"
-#include "sandbox/stop_switch.hpp"
 #include "session/client.hpp"
 #include "session/one_shot.hpp"
+#include "state/estop.hpp"
 
 namespace ironctl {
 namespace {
@@ -30,12 +30,12 @@ constexpr size_t kMaxStandbys = 8;
 constexpr size_t kMaxCallers = 16;
 constexpr PoolSize kPoolSize{1, 4};
 
-std::string standbys_folder(const std::string& state) {
+std::string standbys_directory(const std::string& state) {
   return state + "/standby";
 }
 
-std::string folder_of(const std::string& state, const StandbyKey& key) {
-  return fmt::format("{}/v1-{}-{}", standbys_folder(state), key.policy, key.setting);
+std::string directory_of(const std::string& state, const StandbyKey& key) {
+  return fmt::format("{}/v1-{}-{}", standbys_directory(state), key.policy, key.setting);
 }
 
 std::string digest_of(const std::vector<std::string>& parts) {
@@ -174,11 +174,11 @@ class Visit {
 };
 
 // Nothing if another standby has it. A sweep may have it too, for a moment, and then removes it.
-Fd claim_folder(const std::string& folder) {
+Fd claim_directory(const std::string& directory) {
   for (int attempts = 10; attempts > 0; --attempts) {
-    ::mkdir(folder.c_str(), 0700);
-    Fd lock = open_if_exists(AT_FDCWD, folder, O_RDONLY | O_DIRECTORY);
-    if (lock && lock_file(lock, LOCK_EX | LOCK_NB) && is_still_at(lock, folder)) return lock;
+    ::mkdir(directory.c_str(), 0700);
+    Fd lock = open_if_exists(AT_FDCWD, directory, O_RDONLY | O_DIRECTORY);
+    if (lock && lock_file(lock, LOCK_EX | LOCK_NB) && is_still_at(lock, directory)) return lock;
     std::this_thread::sleep_for(milliseconds(20));
   }
   return {};
@@ -218,7 +218,7 @@ std::unique_ptr<Runner> connect_to_standby(const std::string& state, const Stand
                                            int interrupt_fd) {
   // Whoever could write there could answer in a standby's place.
   make_private_dir(state);
-  Fd socket = session_protocol::connect_in(folder_of(state, key));
+  Fd socket = session_protocol::connect_in(directory_of(state, key));
   if (!socket) return nullptr;
   auto client = std::make_unique<SupervisorClient>(std::move(socket), "the standby that owned the sandbox");
   if (client->await_greeting(std::chrono::seconds(1), interrupt_fd) != session_protocol::kVersion)
@@ -228,26 +228,26 @@ std::unique_ptr<Runner> connect_to_standby(const std::string& state, const Stand
 
 void serve_as_standby(const Policy& policy, const Locations& locations, const StandbyKey& key,
                       Clock::duration idle_limit, int stop_fd) {
-  make_private_dir(standbys_folder(locations.state));
-  const std::string folder = folder_of(locations.state, key);
-  const Fd lock = claim_folder(folder);
+  make_private_dir(standbys_directory(locations.state));
+  const std::string directory = directory_of(locations.state, key);
+  const Fd lock = claim_directory(directory);
   if (!lock) return;
-  // Counted with its own folder there, so that two which start at once cannot both take the last place.
-  if (list_dir_if_exists(standbys_folder(locations.state)).size() > kMaxStandbys)
-    return remove_tree(AT_FDCWD, folder);
+  // Counted with its own directory there, so that two which start at once cannot both take the last place.
+  if (list_dir_if_exists(standbys_directory(locations.state)).size() > kMaxStandbys)
+    return remove_tree(AT_FDCWD, directory);
   Fd listener = session_protocol::listen_in(lock);
   // Only now, as an emergency stop sets its switch first and then looks for sockets.
-  if (!is_stopped(locations.state)) {
+  if (!is_estop_set(locations.state)) {
     SandboxFactory factory(policy, locations);
     serve_callers(std::move(listener), factory, idle_limit, stop_fd);
   }
-  remove_tree(AT_FDCWD, folder);
+  remove_tree(AT_FDCWD, directory);
 }
 
 std::vector<ProcessHandle> find_standbys(const std::string& state) {
   std::vector<ProcessHandle> standbys;
-  for (const std::string& name : list_dir_if_readable(standbys_folder(state))) {
-    const Fd socket = session_protocol::connect_in(absolute_path(name, standbys_folder(state)));
+  for (const std::string& name : list_dir_if_readable(standbys_directory(state))) {
+    const Fd socket = session_protocol::connect_in(absolute_path(name, standbys_directory(state)));
     ucred listener{};
     socklen_t size = sizeof listener;
     if (::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &listener, &size) == 0)
@@ -257,7 +257,7 @@ std::vector<ProcessHandle> find_standbys(const std::string& state) {
 }
 
 void sweep_standbys(const std::string& state) {
-  sweep_owned_dirs(standbys_folder(state));
+  sweep_owned_dirs(standbys_directory(state));
 }
 
 const std::string& agents_shell(const Image& image) {

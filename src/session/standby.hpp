@@ -28,7 +28,7 @@ void serve_as_standby(const Policy& policy, const Locations& locations, const St
                       Clock::duration idle_limit, int stop_fd);
 
 std::vector<ProcessHandle> find_standbys(const std::string& state);
-// Removes the folders of those that were killed.
+// Removes the directories of those that were killed.
 void sweep_standbys(const std::string& state);
 
 // The shell that agents write for: bash, if the image has it. Throws if it has no shell.

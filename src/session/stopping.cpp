@@ -8,11 +8,11 @@
 #include <thread>
 
 #include "base/error.hpp"
-#include "sandbox/run_record.hpp"
-#include "sandbox/stop_switch.hpp"
 #include "session/audit.hpp"
-#include "session/session_dir.hpp"
 #include "session/standby.hpp"
+#include "state/estop.hpp"
+#include "state/run_record.hpp"
+#include "state/session_dir.hpp"
 
 namespace ironctl {
 namespace {
@@ -22,7 +22,7 @@ using std::chrono::milliseconds;
 // The descriptor is taken first, so that the process that is checked is the one that is signalled.
 ProcessHandle signal_if_same(pid_t pid, uint64_t birth, int signal) {
   ProcessHandle process = pid > 1 ? ProcessHandle::open(pid) : ProcessHandle();
-  if (!process || birth == 0 || birth_of(pid) != birth) return {};
+  if (!process || birth == 0 || start_time_of(pid) != birth) return {};
   process.signal(signal);
   return process;
 }
@@ -104,7 +104,7 @@ void stop_sandbox(const std::string& state, const std::string& name) {
 size_t emergency_stop(const std::string& state) {
   std::string failure;
   try {
-    set_stop_switch(state);
+    set_estop(state);
   } catch (const Error& error) {
     failure = error.what();
   }

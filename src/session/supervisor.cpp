@@ -4,9 +4,9 @@
 
 #include "base/error.hpp"
 #include "base/loopback.hpp"
-#include "sandbox/run_record.hpp"
-#include "sandbox/stop_switch.hpp"
-#include "session/rotating_log.hpp"
+#include "state/estop.hpp"
+#include "state/rotating_log.hpp"
+#include "state/run_record.hpp"
 
 namespace ironctl {
 namespace {
@@ -24,15 +24,15 @@ constexpr milliseconds kFarewell{500};
 }  // namespace
 
 Supervisor::Supervisor(SandboxFactory& factory, SessionDir dir, Fd lock, SessionRecord record,
-                       const Watcher& also)
+                       const Watcher& watcher)
     : factory_(factory), dir_(std::move(dir)), lock_(std::move(lock)), record_(std::move(record)) {
   const std::optional<SessionRecord> before = dir_.has_record() ? std::optional(dir_.record()) : std::nullopt;
   try {
-    refuse_if_stopped(factory_.locations().state);
-    const Image image = factory_.open_image(record_.image, also);
+    refuse_if_estop_set(factory_.locations().state);
+    const Image image = factory_.open_image(record_.image, watcher);
     const std::string copy = dir_.set_up(record_, factory_.policy(), factory_.locations());
     make_ready(
-        sandbox_, [&] { return factory_.boot(image, {.session = dir_.name(), .copy = copy}); }, also);
+        sandbox_, [&] { return factory_.boot(image, {.session = dir_.name(), .copy = copy}); }, watcher);
     sandbox_->execution().set_tap([this](std::string_view bytes) {
       if (unsaved_output_.append(bytes).size() > 2 * kOutputKept)
         unsaved_output_.erase(0, unsaved_output_.size() - kOutputKept);

@@ -6,16 +6,16 @@
 #include "sandbox/factory.hpp"
 #include "session/audit.hpp"
 #include "session/protocol.hpp"
-#include "session/session_dir.hpp"
+#include "state/session_dir.hpp"
 
 namespace ironctl {
 
 // Owns one session's sandbox and runs its clients' commands there, on one thread.
 class Supervisor {
  public:
-  // Makes the copy if there is to be one, boots, and listens. `lock` is the folder's.
+  // Makes the copy if there is to be one, boots, and listens. `lock` is the directory's.
   Supervisor(SandboxFactory& factory, SessionDir dir, Fd lock, SessionRecord record,
-             const Watcher& also = {});
+             const Watcher& watcher = {});
   Supervisor(const Supervisor&) = delete;
   Supervisor& operator=(const Supervisor&) = delete;
   ~Supervisor();

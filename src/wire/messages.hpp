@@ -127,14 +127,14 @@ struct Start {
   std::string program;
   std::vector<std::string> argv;
   std::vector<std::string> environment;
-  std::string folder;
+  std::string directory;
   // Sends stderr down stdout's pipe, which keeps their order.
   bool merge_output = false;
 
   TerminalSize terminal;
 
   void visit(auto& field) {
-    field(program, argv, environment, folder, merge_output, terminal.rows, terminal.columns);
+    field(program, argv, environment, directory, merge_output, terminal.rows, terminal.columns);
   }
 };
 

@@ -41,17 +41,17 @@ std::optional<std::string> literal_name(const std::string& part) {
 
 }  // namespace
 
-std::vector<std::string> patterns_below(const std::string& pattern, const std::string& folder) {
+std::vector<std::string> patterns_below(const std::string& pattern, const std::string& directory) {
   std::vector<std::string> tails;
-  add_tails(split(pattern, '/'), split(folder, '/'), tails);
+  add_tails(split(pattern, '/'), split(directory, '/'), tails);
   return tails;
 }
 
-DenyMatcher::DenyMatcher(const std::vector<std::string>& patterns, FolderWatch& watch, Callbacks callbacks)
+DenyMatcher::DenyMatcher(const std::vector<std::string>& patterns, DirectoryWatch& watch, Callbacks callbacks)
     : watch_(watch), callbacks_(std::move(callbacks)) {
   for (const std::string& pattern : patterns) {
     std::vector<std::string>& parts = patterns_.emplace_back(split(pattern, '/'));
-    // All that is in a folder is hidden by hiding the folder.
+    // All that is in a directory is hidden by hiding the directory.
     while (!parts.empty() && parts.back() == kAnyDepth) parts.pop_back();
     parts.erase(std::unique(parts.begin(), parts.end(),
                             [](const auto& a, const auto& b) { return a == b && a == kAnyDepth; }),
@@ -63,9 +63,9 @@ void DenyMatcher::scan() {
   for (size_t pattern = 0; pattern < patterns_.size(); ++pattern) enter("", {pattern, 0});
 }
 
-// `folder` has no symlinks, and is empty for the root.
-void DenyMatcher::enter(const std::string& folder, Step step) {
-  const std::string path = folder.empty() ? "/" : folder;
+// `directory` has no symlinks, and is empty for the root.
+void DenyMatcher::enter(const std::string& directory, Step step) {
+  const std::string path = directory.empty() ? "/" : directory;
   const std::vector<std::string>& parts = patterns_[step.pattern];
   if (step.part == parts.size()) return callbacks_.on_match(path);
   const auto name = literal_name(parts[step.part]);
@@ -73,31 +73,31 @@ void DenyMatcher::enter(const std::string& folder, Step step) {
   // Watched before it is read, so that nothing slips in between.
   if (matters) {
     watch_.add(path, fmt::format("deny {} {}", step.pattern, step.part),
-               [this, folder, step](const FolderWatch::Change& change) {
-                 if (change.renewed) consider(folder, change.name, step);
+               [this, directory, step](const DirectoryWatch::Change& change) {
+                 if (change.renewed) consider(directory, change.name, step);
                });
   }
-  if (name) return consider(folder, *name, step);
+  if (name) return consider(directory, *name, step);
   if (!matters && parts[step.part] == kAnyDepth) return;
   const Fd dir(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   // What cannot be searched is hidden whole, as a command might open it up again.
   if (!dir && matters && errno != ENOENT && errno != ENOTDIR) return callbacks_.on_match(path);
   if (!dir) return;
-  for (const std::string& entry : list_dir(dir.get())) consider(folder, entry, step);
+  for (const std::string& entry : list_dir(dir.get())) consider(directory, entry, step);
 }
 
-void DenyMatcher::consider(const std::string& folder, const std::string& name, Step step) {
+void DenyMatcher::consider(const std::string& directory, const std::string& name, Step step) {
   const std::string& part = patterns_[step.pattern][step.part];
   const Step next{step.pattern, step.part + 1};
   if (part == kAnyDepth) {
-    consider(folder, name, next);
+    consider(directory, name, next);
   } else if (part != name && ::fnmatch(part.c_str(), name.c_str(), 0) != 0) {
     return;
   }
-  const std::string path = fmt::format("{}/{}", folder, name);
+  const std::string path = fmt::format("{}/{}", directory, name);
   FileStatus status{};
   if (::lstat(path.c_str(), &status) < 0) {
-    if (errno != ENOENT && errno != ENOTDIR && callbacks_.matters(folder)) callbacks_.on_match(folder);
+    if (errno != ENOENT && errno != ENOTDIR && callbacks_.matters(directory)) callbacks_.on_match(directory);
   } else if (part == kAnyDepth) {
     if (S_ISDIR(status.st_mode)) enter(path, step);
   } else if (!S_ISLNK(status.st_mode)) {
@@ -105,7 +105,8 @@ void DenyMatcher::consider(const std::string& folder, const std::string& name, S
   } else {
     callbacks_.on_link(path);
     // As a pattern of its own, each step of the target is watched too, and one that is missing yet.
-    std::vector<std::string> parts = split(as_pattern(absolute_path(read_link(AT_FDCWD, path), folder)), '/');
+    std::vector<std::string> parts =
+        split(as_pattern(absolute_path(read_link(AT_FDCWD, path), directory)), '/');
     parts.insert(parts.end(), patterns_[step.pattern].begin() + static_cast<ptrdiff_t>(next.part),
                  patterns_[step.pattern].end());
     if (parts.size() > kMostParts || !derived_.insert(join(parts, "/")).second) return;

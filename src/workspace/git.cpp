@@ -52,7 +52,7 @@ std::string section_of(std::string_view line) {
   return contains(kHarmlessKeys, fmt::format(" {}.", name)) ? name : "";
 }
 
-// Where the .git file in that folder points. Empty if there is none.
+// Where the .git file in that directory points. Empty if there is none.
 std::string named_git_dir(const std::string& top) {
   constexpr std::string_view kPrefix = "gitdir: ";
   const std::string pointer = read_small(top + "/.git");
@@ -64,8 +64,8 @@ std::string named_git_dir(const std::string& top) {
 std::optional<LinkedRepository> find_linked_repository(const std::string& workspace,
                                                        const std::vector<std::string>& writable) {
   const std::string git_dir = named_git_dir(workspace);
-  if (git_dir.empty() || !is_folder(git_dir)) return std::nullopt;
-  const auto holds_it = [&](const std::string& folder) { return is_within(git_dir, folder); };
+  if (git_dir.empty() || !is_directory(git_dir)) return std::nullopt;
+  const auto holds_it = [&](const std::string& directory) { return is_within(git_dir, directory); };
   // It is in sight already, and needs only protecting, even if a command has damaged it for now.
   if (holds_it(workspace) || std::any_of(writable.begin(), writable.end(), holds_it))
     return LinkedRepository{git_dir, git_dir};
@@ -123,7 +123,7 @@ GitIdentity GitIdentity::for_workspace(const Policy& policy) {
   for (const std::string& path : global_git_config_files()) identity.sources.add(path);
   identity.sources.add(workspace + "/.git/config");
   try {
-    // In the workspace, since an includeIf may choose settings by folder.
+    // In the workspace, since an includeIf may choose settings by directory.
     const std::vector<std::string> fields = HostGit::out_of_reach(policy).ask(
         {"-C", workspace, "config", "--null", "--show-scope", "--show-origin", "--get-regexp",
          R"(^(user\.(name|email)|core\.excludesfile)$)"});

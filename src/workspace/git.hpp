@@ -16,11 +16,11 @@ struct LinkedRepository {
 };
 
 // Nothing unless .git is a file and the repository points back at the workspace. A command can write that
-// file, and anything in the `writable` folders, so those prove nothing.
+// file, and anything in the `writable` directories, so those prove nothing.
 std::optional<LinkedRepository> find_linked_repository(const std::string& workspace,
                                                        const std::vector<std::string>& writable);
 
-// Where git would look from that folder, on the word of its .git alone. Never a reason to show anything.
+// Where git would look from that directory, on the word of its .git alone. Never a reason to show anything.
 LinkedRepository claimed_repository(const std::string& top);
 
 // The user's and the system's.

@@ -16,22 +16,22 @@
 namespace ironctl {
 namespace {
 
-using Leeway = ProtectedPath::Leeway;
+using Exemption = ProtectedPath::Exemption;
 
 // The kernel follows no more.
 constexpr int kMostLinks = 40;
 constexpr int kStep = O_PATH | O_DIRECTORY | O_NOFOLLOW;
 
-// A command could otherwise keep a file from the quarantine by closing the folder around it.
-void force_open(const Fd& folder, mode_t needed) {
-  const mode_t mode = status_of(folder).st_mode;
-  if ((mode & needed) != needed) ::chmod(path_of(folder).c_str(), (mode | needed) & 07777);
+// A command could otherwise keep a file from the quarantine by closing the directory around it.
+void force_open(const Fd& directory, mode_t needed) {
+  const mode_t mode = status_of(directory).st_mode;
+  if ((mode & needed) != needed) ::chmod(path_of(directory).c_str(), (mode | needed) & 07777);
 }
 
-// A command that still runs can close the folder again at any moment.
-void while_open(const Fd& folder, const std::function<void()>& step) {
+// A command that still runs can close the directory again at any moment.
+void while_open(const Fd& directory, const std::function<void()>& step) {
   for (int attempts = 5;; --attempts) {
-    force_open(folder, S_IRWXU);
+    force_open(directory, S_IRWXU);
     try {
       return step();
     } catch (const Error& error) {
@@ -45,8 +45,8 @@ void move_out(const Fd& parent, const std::string& name, const std::string& plac
   uint64_t budget = 256 * kMiB;
   bool renamed = false;
   while_open(parent, [&] {
-    if (const Fd folder(::openat(parent.get(), name.c_str(), kStep | O_CLOEXEC)); folder)
-      force_open(folder, S_IRWXU);
+    if (const Fd directory(::openat(parent.get(), name.c_str(), kStep | O_CLOEXEC)); directory)
+      force_open(directory, S_IRWXU);
     renamed = ::renameat(parent.get(), name.c_str(), AT_FDCWD, place.c_str()) == 0;
     try {
       if (!renamed) copy_inert(parent.get(), name, AT_FDCWD, place, budget);
@@ -62,12 +62,12 @@ void move_out(const Fd& parent, const std::string& name, const std::string& plac
 std::optional<std::string> past_first_link(const std::string& path) {
   std::string way;
   for (const std::string& name : split(path, '/')) {
-    const std::string folder = way;
+    const std::string directory = way;
     way += "/" + name;
     FileStatus status{};
     if (::lstat(way.c_str(), &status) < 0) break;
     if (S_ISLNK(status.st_mode))
-      return absolute_path(read_link(AT_FDCWD, way) + path.substr(way.size()), folder);
+      return absolute_path(read_link(AT_FDCWD, way) + path.substr(way.size()), directory);
   }
   return std::nullopt;
 }
@@ -80,7 +80,7 @@ Guard::Stop Guard::walk(const Watched& watched) {
     const std::string& name = watched.names[stop.depth];
     stop.path += "/" + name;
     force_open(stop.parent, S_IRUSR | S_IXUSR);
-    watch_.add(path_of(stop.parent), "guard " + name, [this, name](const FolderWatch::Change& change) {
+    watch_.add(path_of(stop.parent), "guard " + name, [this, name](const DirectoryWatch::Change& change) {
       disturbed_ = disturbed_ || change.name == name;
     });
     stop.status = status_at(stop.parent.get(), name);
@@ -92,33 +92,33 @@ Guard::Stop Guard::walk(const Watched& watched) {
 void Guard::protect(const ProtectedPath& wanted) {
   if (writable_.empty()) return;
   std::string path = absolute_path(wanted.path, "/");
-  keep({path, wanted.leeway});
-  // One link at a time, as keep() opens the folders up to it, which a command may have closed.
+  keep({path, wanted.exemption});
+  // One link at a time, as keep() opens the directories up to it, which a command may have closed.
   for (int links = 0; links < kMostLinks; ++links) {
     const std::optional<std::string> onward = past_first_link(path);
     if (!onward) break;
     path = *onward;
-    keep({path, wanted.leeway});
+    keep({path, wanted.exemption});
   }
   if (path == wanted.path) return;
   // A ".." that follows a symlink leads elsewhere than it seems to.
   for (const std::string& step : links_and_end_of(wanted.path)) {
-    if (step != path) keep({step, wanted.leeway});
+    if (step != path) keep({step, wanted.exemption});
   }
 }
 
 void Guard::keep(const ProtectedPath& wanted) {
   const auto root = std::find_if(writable_.begin(), writable_.end(), [&](const std::string& shown) {
-    return wanted.path == shown || (is_within(wanted.path, shown) && is_folder(shown));
+    return wanted.path == shown || (is_within(wanted.path, shown) && is_directory(shown));
   });
   if (root == writable_.end()) return;
   if (*root == wanted.path) return void(to_mount_.insert(wanted.path));
-  Watched watched{*root, split(wanted.path.substr(root->size()), '/'), wanted.leeway, {}};
+  Watched watched{*root, split(wanted.path.substr(root->size()), '/'), wanted.exemption, {}};
   const Stop stop = walk(watched);
   if (stop.status) {
-    for (std::string folder = absolute_path("..", stop.path); folder != *root;
-         folder = absolute_path("..", folder))
-      to_pin_.insert(folder);
+    for (std::string directory = absolute_path("..", stop.path); directory != *root;
+         directory = absolute_path("..", directory))
+      to_pin_.insert(directory);
     if (!S_ISLNK(stop.status->st_mode)) return void(to_mount_.insert(stop.path));
     watched.link = {stop.depth, read_link(stop.parent.get(), watched.names[stop.depth])};
   } else if (stop.depth > 0 && watched.names[0] == ".git") {
@@ -131,7 +131,7 @@ std::vector<std::string> Guard::inspect() {
   disturbed_ = false;
   std::vector<std::string> notes;
   for (const Watched& watched : watched_) {
-    // A running command may be changing the very folders, so one failure proves nothing.
+    // A running command may be changing the very directories, so one failure proves nothing.
     for (int attempts = 3; attempts > 0;) {
       try {
         inspect(watched, notes);
@@ -168,9 +168,9 @@ void Guard::inspect(const Watched& watched, std::vector<std::string>& notes) {
   const bool arrived = stop.depth + 1 == watched.names.size();
   // A plain file on the way leads nowhere, except that git follows one named .git.
   if (!arrived && !S_ISLNK(stop.status->st_mode) && name != ".git") return;
-  if (arrived && watched.leeway == Leeway::kSampleHooks && S_ISDIR(stop.status->st_mode))
+  if (arrived && watched.exemption == Exemption::kSampleHooks && S_ISDIR(stop.status->st_mode))
     return inspect_hooks(stop, name, notes);
-  if (arrived && watched.leeway == Leeway::kPlainGitConfig && S_ISREG(stop.status->st_mode))
+  if (arrived && watched.exemption == Exemption::kPlainGitConfig && S_ISREG(stop.status->st_mode))
     return inspect_config(stop, name, notes);
   notes.push_back(move_away(stop.parent, name, stop.path));
 }
@@ -178,7 +178,8 @@ void Guard::inspect(const Watched& watched, std::vector<std::string>& notes) {
 void Guard::inspect_hooks(const Stop& stop, const std::string& name, std::vector<std::string>& notes) {
   const Fd hooks = open_at(stop.parent.get(), name, kStep);
   force_open(hooks, S_IRUSR | S_IXUSR);
-  watch_.add(path_of(hooks), "hooks", [this](const FolderWatch::Change& /*change*/) { disturbed_ = true; });
+  watch_.add(path_of(hooks), "hooks",
+             [this](const DirectoryWatch::Change& /*change*/) { disturbed_ = true; });
   for (const std::string& hook : list_dir(hooks.get())) {
     if (!hook.ends_with(".sample")) notes.push_back(move_away(hooks, hook, absolute_path(hook, stop.path)));
   }

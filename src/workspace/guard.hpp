@@ -3,26 +3,26 @@
 #include <set>
 
 #include "base/files.hpp"
-#include "workspace/folder_watch.hpp"
+#include "workspace/directory_watch.hpp"
 #include "workspace/protected_paths.hpp"
 
 namespace ironctl {
 
-// Keeps protected paths in writable folders as they were when the sandbox was planned. One that exists is
+// Keeps protected paths in writable directories as they were when the sandbox was planned. One that exists is
 // for the caller to mount read-only. One that is missing, or is a symlink, cannot be mounted over without
 // leaving a stray file, so it is watched, and what a command puts there goes to a quarantine.
 class Guard {
  public:
-  Guard(std::vector<std::string> writable, std::string quarantine, FolderWatch& watch)
+  Guard(std::vector<std::string> writable, std::string quarantine, DirectoryWatch& watch)
       : writable_(std::move(writable)), quarantine_(std::move(quarantine)), watch_(watch) {}
 
-  // Each symlink on the way and the end, as far as they lie in the writable folders.
+  // Each symlink on the way and the end, as far as they lie in the writable directories.
   void protect(const ProtectedPath& wanted);
   // Keeps a symlink as it is, and does nothing about where it leads.
   void keep_link(const std::string& path) { keep({path}); }
 
   [[nodiscard]] const std::set<std::string>& to_mount() const { return to_mount_; }
-  // The folders on the way to them and to kept links, which must not be renamed.
+  // The directories on the way to them and to kept links, which must not be renamed.
   [[nodiscard]] const std::set<std::string>& to_pin() const { return to_pin_; }
 
   // Whether something has happened at a watched path since the last inspection.
@@ -35,11 +35,11 @@ class Guard {
   struct Watched {
     std::string root;
     std::vector<std::string> names;
-    ProtectedPath::Leeway leeway;
+    ProtectedPath::Exemption exemption;
     // Where the path met a symlink, and what that said.
     std::optional<std::pair<size_t, std::string>> link;
   };
-  // The first entry on the way that is no folder, or else the last one.
+  // The first entry on the way that is no directory, or else the last one.
   struct Stop {
     Fd parent;
     size_t depth;
@@ -57,7 +57,7 @@ class Guard {
 
   std::vector<std::string> writable_;
   std::string quarantine_;
-  FolderWatch& watch_;
+  DirectoryWatch& watch_;
   std::vector<Watched> watched_;
   std::set<std::string> to_mount_;
   std::set<std::string> to_pin_;

@@ -8,27 +8,27 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "policy/paths.hpp"
-#include "workspace/hook_folders.hpp"
+#include "workspace/hook_directories.hpp"
 
 namespace ironctl {
 namespace {
 
 constexpr size_t kMostNotes = 50;
 
-bool is_below_any(const std::string& path, const std::set<std::string>& folders) {
-  for (std::string folder = path; folder != "/";) {
-    if (folders.contains(folder = absolute_path("..", folder))) return true;
+bool is_below_any(const std::string& path, const std::set<std::string>& directories) {
+  for (std::string directory = path; directory != "/";) {
+    if (directories.contains(directory = absolute_path("..", directory))) return true;
   }
   return false;
 }
 
-// An empty file or folder, to mount over what is hidden.
-std::string blank(const Locations& locations, bool folder) {
-  const std::string path = locations.state + (folder ? "/blank-folder" : "/blank-file");
+// An empty file or directory, to mount over what is hidden.
+std::string blank(const Locations& locations, bool directory) {
+  const std::string path = locations.state + (directory ? "/blank-folder" : "/blank-file");
   if (!exists(path)) {
     make_private_dir(locations.state);
-    folder ? make_dirs(path) : replace_file(path, "");
-    check(::chmod(path.c_str(), folder ? 0555 : 0444), "set the mode of", path);
+    directory ? make_dirs(path) : replace_file(path, "");
+    check(::chmod(path.c_str(), directory ? 0555 : 0444), "set the mode of", path);
   }
   return real_path(path);
 }
@@ -68,9 +68,9 @@ HostView::HostView(const Inputs& inputs) : workspace_(inputs.policy.workspace) {
   add_shown(inputs);
   mounts_ = shown_;
   // Before anything is watched, or making them would count as a change.
-  const std::vector<std::string> own = own_folders_in_sight(inputs.locations);
-  guard_.emplace(writable_folders(), fmt::format("{}/quarantine/{}", inputs.locations.state, random_hex(6)),
-                 watch_);
+  const std::vector<std::string> own = own_directories_in_sight(inputs.locations);
+  guard_.emplace(writable_directories(),
+                 fmt::format("{}/quarantine/{}", inputs.locations.state, random_hex(6)), watch_);
   try {
     for (const ProtectedPath& path : protected_) guard_->protect(path);
     find_hidden(inputs.policy, own);
@@ -92,7 +92,7 @@ HostView::HostView(const Inputs& inputs) : workspace_(inputs.policy.workspace) {
 }
 
 void HostView::add_covers(const Locations& locations) {
-  // If a command could rename a folder, the next sandbox would look for these in the wrong place.
+  // If a command could rename a directory, the next sandbox would look for these in the wrong place.
   pinned_ = guard_->to_pin();
   for (const std::string& path : hidden_) pin_way_to(path);
   for (const Mount& mount : shown_) pin_way_to(mount.source + "/");
@@ -107,7 +107,7 @@ void HostView::add_covers(const Locations& locations) {
     if (!superseded(path)) cover(path, path, false);
   }
   for (const std::string& path : hidden_) {
-    if (!is_below_any(path, hidden_)) cover(path, blank(locations, is_folder(path)), false);
+    if (!is_below_any(path, hidden_)) cover(path, blank(locations, is_directory(path)), false);
   }
 }
 
@@ -120,7 +120,7 @@ void HostView::add_shown(const Inputs& inputs) {
   if (!workspace_.empty()) {
     const bool writable = policy.workspace_mode == WorkspaceMode::kReadWrite;
     if (inputs.copy.empty()) shown_.push_back({workspace_, workspace_, writable});
-    const auto linked = find_linked_repository(workspace_, writable_folders());
+    const auto linked = find_linked_repository(workspace_, writable_directories());
     if (linked) {
       const auto in_place = [&](const Mount& mount) {
         return mount.source == mount.destination && is_within(linked->common_dir, mount.source);
@@ -128,11 +128,11 @@ void HostView::add_shown(const Inputs& inputs) {
       if (std::none_of(shown_.begin(), shown_.end(), in_place))
         shown_.push_back({linked->common_dir, linked->common_dir, writable});
     }
-    if (!writable_folders().empty()) add_protected_of_workspace(policy, linked);
+    if (!writable_directories().empty()) add_protected_of_workspace(policy, linked);
   }
   for (const Mount& mount : shown_) {
     if (mount.immutable) continue;
-    // The policy may be older than a command that swapped a folder on the way for a symlink.
+    // The policy may be older than a command that swapped a directory on the way for a symlink.
     if (real_path(mount.source) != mount.source)
       throw Error(fmt::format("{} has become a symlink since the policy was read", mount.source));
     held_[mount.source] = status_of(open_at(AT_FDCWD, mount.source, O_PATH));
@@ -146,20 +146,21 @@ void HostView::add_protected_of_workspace(const Policy& policy,
   };
   add(protected_in_workspace(workspace_));
   if (linked) add(protected_in_git_dir(linked->common_dir, linked->git_dir));
-  HookFolders hooks = find_hook_folders(HostGit::out_of_reach(policy), workspace_);
-  for (const std::string& folder : hooks.folders) add(protected_in_hook_folder(folder));
+  HookDirectories hooks = find_hook_directories(HostGit::out_of_reach(policy), workspace_);
+  for (const std::string& directory : hooks.directories) add(protected_in_hook_directory(directory));
   hook_sources_ = std::move(hooks.sources);
 }
 
-std::vector<std::string> HostView::own_folders_in_sight(const Locations& own) const {
-  std::vector<std::string> folders{own.store, own.state, own.cache, own.config};
-  std::erase_if(folders, [this](const std::string& folder) { return !is_shown(real_path_so_far(folder)); });
+std::vector<std::string> HostView::own_directories_in_sight(const Locations& own) const {
+  std::vector<std::string> directories{own.store, own.state, own.cache, own.config};
+  std::erase_if(directories,
+                [this](const std::string& directory) { return !is_shown(real_path_so_far(directory)); });
   // Made now, or a command could make one and put a policy there.
-  for (const std::string& folder : folders) make_dirs(folder);
-  return folders;
+  for (const std::string& directory : directories) make_dirs(directory);
+  return directories;
 }
 
-void HostView::find_hidden(const Policy& policy, const std::vector<std::string>& own_folders) {
+void HostView::find_hidden(const Policy& policy, const std::vector<std::string>& own_directories) {
   std::vector<std::string> patterns = policy.deny_paths;
   // A pattern may also name a path as the sandbox sees it.
   for (const std::string& pattern : policy.deny_paths) {
@@ -169,10 +170,10 @@ void HostView::find_hidden(const Policy& policy, const std::vector<std::string>&
         patterns.push_back(as_pattern(mount.source) + "/" + tail);
     }
   }
-  for (const std::string& folder : own_folders) patterns.push_back(as_pattern(folder));
-  const auto matters = [this](const std::string& folder) {
-    return is_shown(folder) || std::any_of(shown_.begin(), shown_.end(), [&](const Mount& mount) {
-             return is_within(mount.source, folder);
+  for (const std::string& directory : own_directories) patterns.push_back(as_pattern(directory));
+  const auto matters = [this](const std::string& directory) {
+    return is_shown(directory) || std::any_of(shown_.begin(), shown_.end(), [&](const Mount& mount) {
+             return is_within(mount.source, directory);
            });
   };
   const auto on_link = [this](const std::string& link) {
@@ -186,7 +187,7 @@ void HostView::find_hidden(const Policy& policy, const std::vector<std::string>&
 
 void HostView::on_denied(const std::string& path) {
   if (planned_) {
-    // A folder above it may have been replaced.
+    // A directory above it may have been replaced.
     if (held_.contains(path) && !same_file(status_at(AT_FDCWD, path).value_or(FileStatus{}), held_.at(path)))
       breach_ = path + " was replaced on the host";
     if (is_shown(path) && !hidden_.contains(path) && !is_below_any(path, hidden_))
@@ -202,13 +203,13 @@ void HostView::on_denied(const std::string& path) {
 }
 
 void HostView::pin_way_to(const std::string& path) {
-  const std::vector<std::string> writable = writable_folders();
-  for (std::string folder = path.substr(0, path.rfind('/')); folder.size() > 1;
-       folder = absolute_path("..", folder)) {
+  const std::vector<std::string> writable = writable_directories();
+  for (std::string directory = path.substr(0, path.rfind('/')); directory.size() > 1;
+       directory = absolute_path("..", directory)) {
     const auto holds_it = [&](const std::string& outer) {
-      return outer != folder && is_within(folder, outer);
+      return outer != directory && is_within(directory, outer);
     };
-    if (std::any_of(writable.begin(), writable.end(), holds_it)) pinned_.insert(folder);
+    if (std::any_of(writable.begin(), writable.end(), holds_it)) pinned_.insert(directory);
   }
 }
 
@@ -236,7 +237,7 @@ void HostView::hold(const std::string& path) {
       fmt::format("{} was replaced on the host, which lifts the mount that hid or protected it", path);
   // Any renewal counts, even one that is undone: runsc may have mounted in between.
   watch_.add(absolute_path("..", path), "hold " + name,
-             [this, name, reason](const FolderWatch::Change& change) {
+             [this, name, reason](const DirectoryWatch::Change& change) {
                if (change.renewed && change.name == name) breach_ = reason;
              });
   const auto status = status_at(AT_FDCWD, path);
@@ -245,12 +246,12 @@ void HostView::hold(const std::string& path) {
   held_[path] = *status;
 }
 
-std::vector<std::string> HostView::writable_folders() const {
-  std::vector<std::string> folders;
+std::vector<std::string> HostView::writable_directories() const {
+  std::vector<std::string> directories;
   for (const Mount& mount : shown_) {
-    if (mount.writable) folders.push_back(mount.source);
+    if (mount.writable) directories.push_back(mount.source);
   }
-  return folders;
+  return directories;
 }
 
 bool HostView::is_shown(const std::string& path) const {
@@ -306,7 +307,7 @@ bool HostView::stale() {
          std::any_of(held_.begin(), held_.end(), changed);
 }
 
-void HostView::police(bool thorough) {
+void HostView::quarantine_new_paths(bool thorough) {
   if (!thorough && !guard_->disturbed()) return;
   for (std::string& note : guard_->inspect()) {
     if (notes_.size() < kMostNotes) notes_.push_back(std::move(note));

@@ -46,24 +46,24 @@ class HostView {
   // Throws ESTALE if so, which asks for another try.
   void refuse_if_stale();
   // Quarantines what a command has made at protected paths, if there is a sign of that or `thorough`.
-  void police(bool thorough);
+  void quarantine_new_paths(bool thorough);
   std::vector<std::string> take_notes() { return std::exchange(notes_, {}); }
 
  private:
   void add_covers(const Locations& locations);
   void add_shown(const Inputs& inputs);
   void add_protected_of_workspace(const Policy& policy, const std::optional<LinkedRepository>& linked);
-  [[nodiscard]] std::vector<std::string> own_folders_in_sight(const Locations& own) const;
-  void find_hidden(const Policy& policy, const std::vector<std::string>& own_folders);
+  [[nodiscard]] std::vector<std::string> own_directories_in_sight(const Locations& own) const;
+  void find_hidden(const Policy& policy, const std::vector<std::string>& own_directories);
   void on_denied(const std::string& path);
   void pin_way_to(const std::string& path);
   void cover(const std::string& path, const std::string& source, bool writable);
   void hold(const std::string& path);
-  [[nodiscard]] std::vector<std::string> writable_folders() const;
+  [[nodiscard]] std::vector<std::string> writable_directories() const;
   [[nodiscard]] bool is_shown(const std::string& path) const;
 
   std::string workspace_;
-  FolderWatch watch_;
+  DirectoryWatch watch_;
   // The mounts that masks and protections are laid over, and then all of them.
   std::vector<Mount> shown_;
   std::vector<Mount> mounts_;

@@ -11,7 +11,7 @@
 namespace ironctl {
 namespace {
 
-using Leeway = ProtectedPath::Leeway;
+using Exemption = ProtectedPath::Exemption;
 
 // docs/security.md has this list too.
 constexpr std::string_view kAtTheRoot =
@@ -33,23 +33,23 @@ constexpr std::string_view kHookNames =
     "fsmonitor-watchman p4-changelist p4-prepare-changelist p4-post-changelist p4-pre-submit "
     "post-index-change";
 
-std::vector<std::string> entries_of(const std::string& folder) {
-  const Fd dir(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+std::vector<std::string> entries_of(const std::string& directory) {
+  const Fd dir(::open(directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   // One command could close it, and the next open it again and find nothing in it protected.
   if (!dir && errno == EACCES) {
     throw Error(
         fmt::format("{} cannot be read, so what git runs from there cannot be protected. Open it and the "
-                    "folders above it with chmod u+rx",
-                    quote(folder)));
+                    "directories above it with chmod u+rx",
+                    quote(directory)));
   }
   std::vector<std::string> paths = dir ? list_dir(dir.get()) : std::vector<std::string>();
-  for (std::string& path : paths) path.insert(0, folder + "/");
+  for (std::string& path : paths) path.insert(0, directory + "/");
   return paths;
 }
 
 void add_git_dir(const std::string& git_dir, std::vector<ProtectedPath>& paths) {
-  paths.insert(paths.end(), {{git_dir + "/hooks", Leeway::kSampleHooks},
-                             {git_dir + "/config", Leeway::kPlainGitConfig},
+  paths.insert(paths.end(), {{git_dir + "/hooks", Exemption::kSampleHooks},
+                             {git_dir + "/config", Exemption::kPlainGitConfig},
                              {git_dir + "/config.worktree"},
                              {git_dir + "/commondir"}});
   for (const std::string& hook : entries_of(git_dir + "/hooks")) {
@@ -86,14 +86,14 @@ std::vector<ProtectedPath> protected_in_git_dir(const std::string& git_dir, cons
   return paths;
 }
 
-std::vector<ProtectedPath> protected_in_hook_folder(const std::string& folder) {
+std::vector<ProtectedPath> protected_in_hook_directory(const std::string& directory) {
   std::vector<ProtectedPath> paths;
   // Husky's hooks are stubs, which run the files beside and above them. Each may still be a link that leads
   // out.
-  if (folder.ends_with("/.husky/_")) paths = protected_in_hook_folder(absolute_path("..", folder));
-  if (folder.ends_with("/.husky")) paths.push_back({folder});
+  if (directory.ends_with("/.husky/_")) paths = protected_in_hook_directory(absolute_path("..", directory));
+  if (directory.ends_with("/.husky")) paths.push_back({directory});
   for (const std::string& name : split(kHookNames, ' '))
-    paths.push_back({fmt::format("{}/{}", folder, name)});
+    paths.push_back({fmt::format("{}/{}", directory, name)});
   return paths;
 }
 

@@ -64,7 +64,7 @@ std::optional<Message> check_message(std::string_view payload) {
 
 void check_report(const wire::Report& report) {
   const Policy policy;
-  if (!unless_refused([&] { return judge_containment(policy, report, ""); })) return;
+  if (!unless_refused([&] { return check_containment(policy, report, ""); })) return;
   const std::vector<uint64_t> ids(3, kGuestId);
   require(report.gvisor && report.no_new_privileges && report.seccomp && report.root_read_only &&
               report.capabilities == 0 && report.uids == ids && report.gids == ids &&

@@ -8,7 +8,7 @@
 
 namespace ironctl::fuzz {
 
-// A temporary folder that serves as the root while the code under test runs, so that no path in an input
+// A temporary directory that serves as the root while the code under test runs, so that no path in an input
 // reaches this machine's files, even through a fault. Make it before main(): an ordinary user needs a user
 // namespace, which no process with threads can enter.
 class Jail {
@@ -18,7 +18,7 @@ class Jail {
   // Where a path of the jail lies outside run().
   [[nodiscard]] std::string outside(const std::string& path) const { return dir_->path() + path; }
   void put(const std::string& path, std::string_view content) const;
-  // The current folder stays outside, for libFuzzer to save a finding in.
+  // The current directory stays outside, for libFuzzer to save a finding in.
   void run(const std::function<void()>& action) const;
 
  private:

@@ -1,8 +1,8 @@
-// Layers, applied to a folder in a jail. An input is one blob as a registry would send it, or, if it starts
-// with
+// Layers, applied to a directory in a jail. An input is one blob as a registry would send it, or, if it
+// starts with
 // '#', a script for tars, since chance seldom gets their checksums right:
 //
-//   KIND NAME [TEXT]   an entry: f a file with that content, d a folder, l a symlink, h a hard link, p a
+//   KIND NAME [TEXT]   an entry: f a file with that content, d a directory, l a symlink, h a hard link, p a
 //   pipe,
 //                      c a device
 //   x OFFSET BYTES     overwrites a part of the finished tar
@@ -101,18 +101,19 @@ void apply_blob(RootfsBuilder& builder, std::string_view blob) {
 
 using Visitor = std::function<void(const std::string& path, const FileStatus& status)>;
 
-void walk(const Fd& folder, const std::string& path, const Visitor& visit) {
-  for (const std::string& name : list_dir(folder.get())) {
+void walk(const Fd& directory, const std::string& path, const Visitor& visit) {
+  for (const std::string& name : list_dir(directory.get())) {
     const std::string child = path + "/" + name;
     if (child == kRootfs || child == kBlob) continue;
-    const FileStatus status = status_at(folder.get(), name).value_or(FileStatus{});
+    const FileStatus status = status_at(directory.get(), name).value_or(FileStatus{});
     visit(child, status);
     if (S_ISDIR(status.st_mode))
-      walk(open_at(folder.get(), name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW), child, visit);
+      walk(open_at(directory.get(), name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW), child, visit);
   }
 }
 
-// All of the jail but the rootfs. Folders change their times as the rootfs comes and goes, and files never.
+// All of the jail but the rootfs. Directories change their times as the rootfs comes and goes, and files
+// never.
 std::string surroundings() {
   std::string text;
   const Visitor describe = [&](const std::string& path, const FileStatus& status) {
@@ -139,8 +140,8 @@ void check_rootfs(bool finished) {
   });
   if (!finished) return;
   for (const char* name : {"dev", "proc", "sys", "tmp"})
-    require(S_ISDIR(status_at(root.get(), name).value_or(FileStatus{}).st_mode), "mount points are folders",
-            name);
+    require(S_ISDIR(status_at(root.get(), name).value_or(FileStatus{}).st_mode),
+            "mount points are directories", name);
 }
 
 }  // namespace

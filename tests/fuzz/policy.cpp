@@ -44,8 +44,9 @@ std::string shown(const Policy& policy) {
 void check_mount(const std::string& source, const std::string& destination) {
   require(real_path(kJail.outside(source)) + (source == "/" ? "/" : "") == kJail.outside(source),
           "a source has no symlink in it", source);
-  for (const char* folder : {"/own/store", "/own/state", "/proc"})
-    require(!is_within(source, folder), "ironctl's and the kernel's folders are never mounted", source);
+  for (const char* directory : {"/own/store", "/own/state", "/proc"})
+    require(!is_within(source, directory), "ironctl's and the kernel's directories are never mounted",
+            source);
   require(destination == absolute_path(destination, "/") && destination != "/" &&
               !is_within(destination, "/proc"),
           "a destination is clean, and not the sandbox's own", destination);

@@ -1,6 +1,6 @@
 #include "egress/http_request.hpp"
 #include "egress/rules.hpp"
-#include "sandbox/id_map.hpp"
+#include "runtime/id_map.hpp"
 #include "support.hpp"
 #include "workspace/git.hpp"
 

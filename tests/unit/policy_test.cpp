@@ -15,11 +15,11 @@ Policy make_policy(const std::vector<Assignment>& flags) {
 }
 
 TEST(Seccomp, BundledProfilesPassLibseccomp) {
-  const std::string folder = SOURCE_ROOT "/profiles/seccomp/";
-  const std::vector<std::string> names = list_dir(open_dir(folder).get());
+  const std::string directory = SOURCE_ROOT "/profiles/seccomp/";
+  const std::vector<std::string> names = list_dir(open_dir(directory).get());
   ASSERT_FALSE(names.empty());
   for (const std::string& name : names)
-    EXPECT_NO_THROW(validate_seccomp_profile(read_file(folder + name))) << name;
+    EXPECT_NO_THROW(validate_seccomp_profile(read_file(directory + name))) << name;
 }
 
 TEST(Seccomp, RefusesWhatRunscWouldNotEnforceAsWritten) {

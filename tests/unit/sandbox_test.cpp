@@ -1,10 +1,10 @@
+#include "runtime/cgroup.hpp"
+#include "runtime/diagnosis.hpp"
+#include "runtime/process_tree.hpp"
+#include "runtime/root_layout.hpp"
 #include "sandbox/capture.hpp"
 #include "sandbox/containment.hpp"
 #include "sandbox/demand.hpp"
-#include "sandbox/diagnosis.hpp"
-#include "sandbox/limits/cgroup.hpp"
-#include "sandbox/limits/process_tree.hpp"
-#include "sandbox/root_layout.hpp"
 #include "sandbox/shell_trust.hpp"
 #include "support.hpp"
 
@@ -39,10 +39,10 @@ TEST(Containment, AKernelThatIsNotGvisorOrAnInterfaceFails) {
                       .root_read_only = true,
                       .interfaces = {"lo"},
                       .process_limit = 256};
-  EXPECT_THAT(judge_containment({}, report, ""), HasSubstr("runtime=runsc (gVisor), network=none"));
+  EXPECT_THAT(check_containment({}, report, ""), HasSubstr("runtime=runsc (gVisor), network=none"));
   report.gvisor = false;
   report.interfaces.emplace_back("eth0");
-  EXPECT_THAT(failure_of([&] { judge_containment({}, report, ""); }),
+  EXPECT_THAT(failure_of([&] { check_containment({}, report, ""); }),
               HasSubstr("the kernel is not gVisor; it has the network interface 'eth0'"));
 }
 
@@ -72,7 +72,7 @@ TEST(Cgroups, V2UsesOnlyDelegatedControllersAndItsOwnFiles) {
     tree.put(std::string("own/box/") + file);
   tree.put("own/box/memory.events", "oom 5\noom_kill 2\noom_group_kill 1\n");
   const Cgroup cgroup(parent, "box");
-  EXPECT_TRUE(cgroup.create({}).folder);
+  EXPECT_TRUE(cgroup.create({}).directory);
   EXPECT_EQ(read_file(tree / "own/box/memory.max"), "536870912");
   EXPECT_EQ(read_file(tree / "own/box/memory.swap.max"), "0");
   EXPECT_EQ(read_file(tree / "own/box/pids.max"), "4096");

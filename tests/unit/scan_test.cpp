@@ -31,7 +31,7 @@ TEST(Grade, AnExactSetOfCapabilitiesIsJudgedBySizeAndContent) {
   EXPECT_EQ(grade(posture).score, 0);
 }
 
-TEST(Readings, FoldersThatHoldASocket) {
+TEST(Readings, DirectoriesThatHoldASocket) {
   for (const char* source :
        {"/", "//", "/..", "/var/", "/etc/../run", "/var/run/k3s/containerd", "/run/user/7"})
     EXPECT_EQ(exposes_socket({source, "/x"}), Answer::kYes) << source;

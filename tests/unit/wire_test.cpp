@@ -82,7 +82,7 @@ TEST_F(LinkTest, CutsOffAPeerThatIgnoresTheWindow) {
 
 TEST(Messages, SurviveTheTripAndRefuseEveryCut) {
   const std::string bytes =
-      encode(Start{.program = "sh", .argv = {"a", ""}, .folder = "/tmp", .merge_output = true});
+      encode(Start{.program = "sh", .argv = {"a", ""}, .directory = "/tmp", .merge_output = true});
   EXPECT_THAT(decode<Start>(bytes).argv, ElementsAre("a", ""));
   EXPECT_TRUE(decode<Start>(bytes).merge_output);
   for (size_t size = 0; size < bytes.size(); ++size)

@@ -10,14 +10,14 @@ namespace {
 
 using Kind = Node::Kind;
 
-// Past white space, comments and any of `also`.
-size_t skip_blank(std::string_view text, size_t at, std::string_view also = {}) {
+// Past white space, comments and any of `watcher`.
+size_t skip_blank(std::string_view text, size_t at, std::string_view watcher = {}) {
   while (at < text.size()) {
     if (text.substr(at, 2) == "//") {
       at = end_of_line(text, at);
     } else if (text.substr(at, 2) == "/*" && text.find("*/", at + 2) != std::string_view::npos) {
       at = text.find("*/", at + 2) + 2;
-    } else if (contains(" \t\r\n", text.substr(at, 1)) || contains(also, text.substr(at, 1))) {
+    } else if (contains(" \t\r\n", text.substr(at, 1)) || contains(watcher, text.substr(at, 1))) {
       ++at;
     } else {
       break;

@@ -17,14 +17,14 @@ std::string text_of(const yaml_char_t* text) {
   return text == nullptr ? "" : reinterpret_cast<const char*>(text);
 }
 
-class Reader {
+class YamlReader {
  public:
-  explicit Reader(std::string_view text) : offsets_(character_offsets(text)) {
+  explicit YamlReader(std::string_view text) : offsets_(character_offsets(text)) {
     if (yaml_parser_initialize(&parser_) == 0) throw Error("out of memory");
     yaml_parser_set_input_string(&parser_, reinterpret_cast<const unsigned char*>(text.data()), text.size());
   }
-  Reader(const Reader&) = delete;
-  ~Reader() {
+  YamlReader(const YamlReader&) = delete;
+  ~YamlReader() {
     yaml_event_delete(&event_);
     yaml_parser_delete(&parser_);
   }
@@ -112,10 +112,10 @@ class Reader {
 };
 
 Node read_yaml(std::string_view text) {
-  return Reader(text).read();
+  return YamlReader(text).read();
 }
 
-std::string key_text(const std::string& key) {
+std::string yaml_key_text(const std::string& key) {
   const bool reserved = contains(" y n yes no on off true false null ", " " + to_lower(key) + " ");
   return is_identifier(key) && !reserved ? key : string_literal(key);
 }
@@ -132,7 +132,7 @@ std::string block(const Node& collection, size_t column, size_t step) {
     if (collection.is_list()) {
       lines += "- " + std::string(trim(block(item, column + 2, step)));
     } else {
-      lines += key_text(item.key) + ":" +
+      lines += yaml_key_text(item.key) + ":" +
                (takes_lines(item) ? block(item, column + step, step) : " " + on_one_line(item));
     }
   }

@@ -24,9 +24,9 @@ Fd spool(const Fd& pipe, Fd file, const TransferOptions& options) {
   return file;
 }
 
-bool is_in_system_folder(const std::string& path) {
-  for (const char* folder : {"/bin", "/boot", "/dev", "/etc", "/lib", "/sbin", "/usr", "/var"}) {
-    if (is_within(path, folder)) return true;
+bool is_in_system_directory(const std::string& path) {
+  for (const char* directory : {"/bin", "/boot", "/dev", "/etc", "/lib", "/sbin", "/usr", "/var"}) {
+    if (is_within(path, directory)) return true;
   }
   return false;
 }
@@ -38,7 +38,7 @@ Bundle::Bundle(const std::string& path, const Installer& installer, const Transf
   file_ = path == "-" ? duplicate(STDIN_FILENO) : open_at(AT_FDCWD, path, O_RDONLY);
   if (::isatty(file_.get()) != 0) throw Error("it is a terminal. Pipe an archive in, or name a file");
   if (S_ISDIR(status_of(file_).st_mode)) {
-    folder_.emplace(path);
+    directory_.emplace(path);
     return;
   }
   if (!S_ISREG(status_of(file_).st_mode) || ::lseek(file_.get(), 0, SEEK_CUR) != 0)
@@ -63,7 +63,8 @@ Bundle::Bundle(const std::string& path, const Installer& installer, const Transf
     write_all(plain_file.get(), piece, "to the store");
   });
   index(copied);
-  if (has_system_folder_ && (compression == Compression::kGzip || compression == Compression::kZstd)) return;
+  if (has_system_directory_ && (compression == Compression::kGzip || compression == Compression::kZstd))
+    return;
   copied.drain();
   file_ = std::move(plain_file);
 }
@@ -74,8 +75,8 @@ void Bundle::index(Source& plain) {
     while (auto entry = tar.next()) {
       options_.limits.check_bytes(entry->size);
       const std::string path = absolute_path(entry->name, "/");
-      if (is_in_system_folder(path) || members_.size() >= kMostMembers) {
-        has_system_folder_ = true;
+      if (is_in_system_directory(path) || members_.size() >= kMostMembers) {
+        has_system_directory_ = true;
         return members_.clear();
       }
       if (path.size() + entry->target.size() > kKiB) continue;
@@ -93,8 +94,8 @@ Blob Bundle::whole() const {
 }
 
 std::optional<Blob> Bundle::find(const std::string& name) const {
-  if (folder_) {
-    const auto entry = folder_->find(name);
+  if (directory_) {
+    const auto entry = directory_->find(name);
     if (!entry || !S_ISREG(entry->status.st_mode)) return std::nullopt;
     return Blob{open_at(entry->parent.get(), entry->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK), 0,
                 static_cast<uint64_t>(entry->status.st_size)};

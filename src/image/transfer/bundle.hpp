@@ -5,7 +5,7 @@
 
 namespace ironctl {
 
-// The files that were given to import: a folder, or the members of a tar.
+// The files that were given to import: a directory, or the members of a tar.
 class Bundle {
  public:
   // "-" is stdin. An image's JSON may come after its blobs, so a pipe or a compressed archive is first
@@ -17,9 +17,9 @@ class Bundle {
   [[nodiscard]] Blob open(const std::string& name) const;
   [[nodiscard]] std::string read(const std::string& name) const;
 
-  [[nodiscard]] bool is_folder() const { return folder_.has_value(); }
+  [[nodiscard]] bool is_directory() const { return directory_.has_value(); }
   // Whether a tar has /usr, /etc or the like. Such a one is not read any further, and has no members.
-  [[nodiscard]] bool has_system_folder() const { return has_system_folder_; }
+  [[nodiscard]] bool has_system_directory() const { return has_system_directory_; }
   // The tar itself, in a compression that a layer may have.
   [[nodiscard]] Blob whole() const;
 
@@ -28,10 +28,10 @@ class Bundle {
   void index(Source& plain);
 
   const TransferOptions& options_;
-  std::optional<RootDir> folder_;
+  std::optional<RootDir> directory_;
   Fd file_;
   std::map<std::string, TarEntry> members_;
-  bool has_system_folder_ = false;
+  bool has_system_directory_ = false;
 };
 
 }  // namespace ironctl

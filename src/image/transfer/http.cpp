@@ -63,14 +63,14 @@ void configure_tls(CURL* curl, const std::string& origin) {
   std::string authorities;
   for (const std::string& base :
        {user_home() + "/.config/containers", std::string("/etc/containers"), std::string("/etc/docker")}) {
-    const std::string folder = fmt::format("{}/certs.d/{}/", base, host);
-    const Fd dir(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    const std::string directory = fmt::format("{}/certs.d/{}/", base, host);
+    const Fd dir(::open(directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     if (!dir) continue;
     for (const std::string& name : list_dir(dir.get())) {
-      if (name.ends_with(".crt")) authorities += decode_text_file(read_file(folder + name)) + "\n";
+      if (name.ends_with(".crt")) authorities += decode_text_file(read_file(directory + name)) + "\n";
       if (!name.ends_with(".cert")) continue;
-      curl_easy_setopt(curl, CURLOPT_SSLCERT, (folder + name).c_str());
-      curl_easy_setopt(curl, CURLOPT_SSLKEY, (folder + name.substr(0, name.size() - 5) + ".key").c_str());
+      curl_easy_setopt(curl, CURLOPT_SSLCERT, (directory + name).c_str());
+      curl_easy_setopt(curl, CURLOPT_SSLKEY, (directory + name.substr(0, name.size() - 5) + ".key").c_str());
     }
     break;
   }

@@ -144,7 +144,7 @@ ImagePlan plan_flat(const Bundle& bundle, const TransferOptions& options) {
     });
   }
   if (!tar.saw_end_block()) throw Error("the tar is cut off: it has no end block. Copy or download it again");
-  if (!has_program && !bundle.has_system_folder())
+  if (!has_program && !bundle.has_system_directory())
     throw Error("it is no image: the tar has no index.json, no manifest.json, and no program to run");
   if (!architecture.empty() && architecture != options.platform.architecture)
     fail_for_platform(architecture, options.platform);
@@ -165,7 +165,7 @@ bool lists_its_layers(const std::vector<Candidate>& candidates) {
 }
 
 std::vector<Candidate> find_candidates(const Bundle& bundle, const TransferOptions& options) {
-  const bool oci = bundle.has("index.json") && (bundle.has("oci-layout") || bundle.is_folder());
+  const bool oci = bundle.has("index.json") && (bundle.has("oci-layout") || bundle.is_directory());
   const Json docker = bundle.has("manifest.json") ? read_json(bundle, "manifest.json") : Json();
   if (oci && docker.is_array() && !docker.empty()) {
     // Docker 25 and later write both, and early releases wrote an OCI manifest with no layers.
@@ -184,9 +184,9 @@ std::vector<Candidate> find_candidates(const Bundle& bundle, const TransferOptio
   }
   if (docker.is_array()) return docker_candidates(bundle, docker, options.platform);
   if (bundle.has("oci-layout")) throw Error("index.json is missing. Save or copy the image again, whole");
-  if (bundle.is_folder()) {
+  if (bundle.is_directory()) {
     throw Error(
-        "this folder is no image: it has no index.json. For a root file system, use: tar -C FOLDER -c . | "
+        "this directory is no image: it has no index.json. For a root file system, use: tar -C DIR -c . | "
         "ironctl image import - --tag NAME");
   }
   return {{{}, [&] { return plan_flat(bundle, options); }}};

@@ -43,7 +43,7 @@ struct Installed {
   bool unpacked;  // false if the store had its files already
 };
 
-// Verifies and unpacks images in a staging folder, and then publishes them together.
+// Verifies and unpacks images in a staging directory, and then publishes them together.
 class Installer {
  public:
   Installer(const Store& store, const TransferOptions& options);

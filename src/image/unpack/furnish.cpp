@@ -30,7 +30,7 @@ void name_guest_id(RootfsBuilder& builder, const std::string& path, std::string_
 
 void furnish(RootfsBuilder& builder) {
   for (const char* path : {"/dev", "/proc", "/sys", "/tmp"}) {
-    builder.add({.kind = TarEntry::Kind::kFolder, .name = path, .mode = 0755});
+    builder.add({.kind = TarEntry::Kind::kDirectory, .name = path, .mode = 0755});
   }
   builder.add({.name = std::string(kInitPath), .mode = 0444});
 

@@ -82,7 +82,7 @@ void RootfsBuilder::add(const TarEntry& entry, std::string_view content) {
 void RootfsBuilder::apply(const TarEntry& entry, const Content& content) {
   const std::string path = absolute_path(entry.name, "/");
   if (path == "/") {
-    if (entry.kind != Kind::kFolder) throw Error("the root of an image must be a folder");
+    if (entry.kind != Kind::kDirectory) throw Error("the root of an image must be a folder");
     return;
   }
   const std::string parent_path = path.substr(0, path.rfind('/'));
@@ -92,7 +92,7 @@ void RootfsBuilder::apply(const TarEntry& entry, const Content& content) {
   if (name.starts_with(kWhiteout)) return white_out(parent_path, name);
 
   if (last_parent_path_ != parent_path) {
-    last_parent_ = root_.make_folder(parent_path);
+    last_parent_ = root_.make_directory(parent_path);
     last_parent_path_ = parent_path;
     limits_.check_entries(entries_ += last_parent_.created);
   }
@@ -104,23 +104,23 @@ void RootfsBuilder::apply(const TarEntry& entry, const Content& content) {
   if (has_lower_layers_) mark_written(last_parent_.path + "/" + name);
 }
 
-void RootfsBuilder::create(const TarEntry& entry, const RootDir::Folder& parent, const std::string& name,
+void RootfsBuilder::create(const TarEntry& entry, const RootDir::Directory& parent, const std::string& name,
                            const Content& content) {
   if (entry.kind == Kind::kHardLink) return create_hard_link(entry, parent, name);
   const int dir = parent.fd.get();
   const auto old = status_at(dir, name);
-  const bool keep_folder = old && S_ISDIR(old->st_mode) && entry.kind == Kind::kFolder;
-  if (old && !keep_folder) remove(parent, name);
+  const bool keep_directory = old && S_ISDIR(old->st_mode) && entry.kind == Kind::kDirectory;
+  if (old && !keep_directory) remove(parent, name);
 
   if (entry.kind == Kind::kFile) {
     create_file(entry, dir, name, content);
-  } else if (entry.kind == Kind::kFolder) {
-    if (!keep_folder) check(::mkdirat(dir, name.c_str(), 0700), "create the folder");
+  } else if (entry.kind == Kind::kDirectory) {
+    if (!keep_directory) check(::mkdirat(dir, name.c_str(), 0700), "create the directory");
     check(::fchmodat(dir, name.c_str(), 0700, 0), "set the mode");
     set_owner(entry, dir, name);
     if (!entry.xattrs.empty())
       set_xattrs(entry, open_at(dir, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW).get());
-    folders_[parent.path + "/" + name] = {entry.mode, entry.modified};
+    directories_[parent.path + "/" + name] = {entry.mode, entry.modified};
   } else if (entry.kind == Kind::kDevice) {
     skipped_devices_.insert(parent.path + "/" + name);
   } else {
@@ -156,13 +156,13 @@ void RootfsBuilder::create_file(const TarEntry& entry, int parent, const std::st
   check(::futimens(file.get(), times.data()), "set the time");
 }
 
-void RootfsBuilder::create_hard_link(const TarEntry& entry, const RootDir::Folder& parent,
+void RootfsBuilder::create_hard_link(const TarEntry& entry, const RootDir::Directory& parent,
                                      const std::string& name) {
   const std::string target_path = absolute_path(entry.target, "/");
   const auto target = root_.find(target_path, false);
   if (target ? S_ISDIR(target->status.st_mode) : !skipped_devices_.contains(root_.resolve(target_path))) {
     throw Error(fmt::format("it is a hard link to {}, which is {}", quote(entry.target),
-                            target ? "a folder" : "missing"));
+                            target ? "a directory" : "missing"));
   }
   // tar writes a link to itself when it is given one file twice.
   if (target && target->path == parent.path + "/" + name) return;
@@ -181,27 +181,27 @@ void RootfsBuilder::set_owner(const TarEntry& entry, int parent, const std::stri
 void RootfsBuilder::white_out(const std::string& parent_path, const std::string& marker) {
   const std::string name = marker.substr(kWhiteout.size());
   if (name.empty() || name == "." || name == "..") throw Error("it is a whiteout that names nothing");
-  const auto parent = has_lower_layers_ ? root_.find_folder(parent_path) : std::nullopt;
+  const auto parent = has_lower_layers_ ? root_.find_directory(parent_path) : std::nullopt;
   if (!parent) return;
   if (marker != kOpaque) return remove_older(*parent, name);
   for (const std::string& child : list_dir(parent->fd.get())) remove_older(*parent, child);
 }
 
-void RootfsBuilder::remove_older(const RootDir::Folder& parent, const std::string& name) {
+void RootfsBuilder::remove_older(const RootDir::Directory& parent, const std::string& name) {
   const std::string path = parent.path + "/" + name;
   if (!written_.contains(path)) return remove(parent, name);
   const auto status = status_at(parent.fd.get(), name);
   if (!status || !S_ISDIR(status->st_mode)) return;
-  const RootDir::Folder spared{open_at(parent.fd.get(), name, O_PATH | O_DIRECTORY | O_NOFOLLOW), path};
+  const RootDir::Directory spared{open_at(parent.fd.get(), name, O_PATH | O_DIRECTORY | O_NOFOLLOW), path};
   for (const std::string& child : list_dir(spared.fd.get())) remove_older(spared, child);
 }
 
-void RootfsBuilder::remove(const RootDir::Folder& parent, const std::string& name) {
+void RootfsBuilder::remove(const RootDir::Directory& parent, const std::string& name) {
   remove_tree(parent.fd.get(), name);
   const std::string path = parent.path + "/" + name;
-  folders_.erase(path);
+  directories_.erase(path);
   // '0' is the character after '/'.
-  folders_.erase(folders_.lower_bound(path + "/"), folders_.lower_bound(path + "0"));
+  directories_.erase(directories_.lower_bound(path + "/"), directories_.lower_bound(path + "0"));
   last_parent_path_.reset();
 }
 
@@ -214,10 +214,10 @@ void RootfsBuilder::mark_written(std::string path) {
 
 void RootfsBuilder::finish() {
   // Children before their parents, which may be about to lose their search permission.
-  for (auto folder = folders_.rbegin(); folder != folders_.rend(); ++folder) {
-    const auto& [path, wanted] = *folder;
+  for (auto directory = directories_.rbegin(); directory != directories_.rend(); ++directory) {
+    const auto& [path, wanted] = *directory;
     const size_t slash = path.rfind('/');
-    const Fd parent = root_.make_folder(path.substr(0, slash)).fd;
+    const Fd parent = root_.make_directory(path.substr(0, slash)).fd;
     const std::string name = path.substr(slash + 1);
     const auto status = status_at(parent.get(), name);
     if (!status || !S_ISDIR(status->st_mode)) continue;

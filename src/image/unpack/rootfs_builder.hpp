@@ -21,7 +21,7 @@ struct UnpackLimits {
   void check_stream(uint64_t total) const { check_bytes(total - std::min(total, entries * kKiB + kMiB)); }
 };
 
-// Applies layers to a new folder, by the OCI rules. No entry can touch anything outside it.
+// Applies layers to a new directory, by the OCI rules. No entry can touch anything outside it.
 class RootfsBuilder {
  public:
   RootfsBuilder(const std::string& path, UnpackLimits limits);
@@ -29,28 +29,28 @@ class RootfsBuilder {
   void apply_layer(TarReader& tar);
   // Adds an entry that comes from no tar.
   void add(const TarEntry& entry, std::string_view content = {});
-  // Gives the folders their modes and times. Until then they stay writable, so that no layer needs root.
+  // Gives the directories their modes and times. Until then they stay writable, so that no layer needs root.
   void finish();
 
   [[nodiscard]] const RootDir& root() const { return root_; }
 
  private:
   using Content = std::function<void(const TarReader::Writer&)>;
-  struct FolderFinish {
+  struct DirectoryFinish {
     mode_t mode;
     timespec modified;
   };
 
   void apply(const TarEntry& entry, const Content& content);
 
-  void create(const TarEntry& entry, const RootDir::Folder& parent, const std::string& name,
+  void create(const TarEntry& entry, const RootDir::Directory& parent, const std::string& name,
               const Content& content);
   void create_file(const TarEntry& entry, int parent, const std::string& name, const Content& content) const;
-  void create_hard_link(const TarEntry& entry, const RootDir::Folder& parent, const std::string& name);
+  void create_hard_link(const TarEntry& entry, const RootDir::Directory& parent, const std::string& name);
   void set_owner(const TarEntry& entry, int parent, const std::string& name) const;
   void white_out(const std::string& parent_path, const std::string& marker);
-  void remove_older(const RootDir::Folder& parent, const std::string& name);
-  void remove(const RootDir::Folder& parent, const std::string& name);
+  void remove_older(const RootDir::Directory& parent, const std::string& name);
+  void remove(const RootDir::Directory& parent, const std::string& name);
   void mark_written(std::string path);
 
   RootDir root_;
@@ -63,10 +63,10 @@ class RootfsBuilder {
   // What this layer wrote, with all ancestors: its whiteouts spare these.
   std::unordered_set<std::string> written_;
   std::unordered_set<std::string> skipped_devices_;
-  std::map<std::string, FolderFinish> folders_;
-  // Entries mostly come folder by folder, so the last one stays open.
+  std::map<std::string, DirectoryFinish> directories_;
+  // Entries mostly come directory by directory, so the last one stays open.
   std::optional<std::string> last_parent_path_;
-  RootDir::Folder last_parent_;
+  RootDir::Directory last_parent_;
 };
 
 }  // namespace ironctl

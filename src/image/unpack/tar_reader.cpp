@@ -26,7 +26,7 @@ TarEntry::Kind kind_of(archive_entry* header) {
     case AE_IFREG:
       return TarEntry::Kind::kFile;
     case AE_IFDIR:
-      return TarEntry::Kind::kFolder;
+      return TarEntry::Kind::kDirectory;
     case AE_IFLNK:
       return TarEntry::Kind::kSymlink;
     case AE_IFIFO:

@@ -13,7 +13,7 @@
 namespace ironctl {
 
 struct TarEntry {
-  enum class Kind { kFile, kFolder, kSymlink, kHardLink, kFifo, kDevice };
+  enum class Kind { kFile, kDirectory, kSymlink, kHardLink, kFifo, kDevice };
 
   Kind kind = Kind::kFile;
   std::string name;

@@ -5,10 +5,10 @@
 #include "base/files.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "sandbox/run_record.hpp"
 #include "scan/input/documents.hpp"
 #include "scan/readings.hpp"
 #include "scan/sources/sources.hpp"
+#include "state/run_record.hpp"
 
 namespace ironctl::scan {
 namespace {
@@ -67,7 +67,8 @@ bool is_limit(const Node& limit) {
 }  // namespace
 
 Posture read_bundle(const std::string& path) {
-  const std::string file = is_folder(path) ? path + (path.ends_with('/') ? "" : "/") + "config.json" : path;
+  const std::string file =
+      is_directory(path) ? path + (path.ends_with('/') ? "" : "/") + "config.json" : path;
   const NodePtr root = read_json(decode_text_file(file == path ? read_input(file) : read_regular_file(file)),
                                  input_name(file));
   const Node& config = *root;

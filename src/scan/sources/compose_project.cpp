@@ -29,7 +29,7 @@ constexpr std::array kServiceFields{
     "use_api_socket", "user",       "userns_mode", "uts",        "volumes",
     "volumes_from"};
 
-std::string folder_of(const std::string& path) {
+std::string directory_of(const std::string& path) {
   return path.substr(0, path.rfind('/') + 1);
 }
 
@@ -53,9 +53,9 @@ NodePtr network_set(const Node& networks) {
 class Loader {
  public:
   explicit Loader(const std::string& path) {
-    const std::string dot_env = folder_of(path) + ".env";
-    // A folder of that name is somebody's Python environment.
-    if (path != "-" && exists(dot_env) && !is_folder(dot_env))
+    const std::string dot_env = directory_of(path) + ".env";
+    // A directory of that name is somebody's Python environment.
+    if (path != "-" && exists(dot_env) && !is_directory(dot_env))
       variables_ = Variables(read_regular_file(dot_env));
   }
 
@@ -73,10 +73,10 @@ class Loader {
     bool including = false;
   };
 
-  // Paths in a file start from the folder that it was named in, even if it is a symlink.
+  // Paths in a file start from the directory that it was named in, even if it is a symlink.
   static std::string identity(const std::string& path) {
-    const std::string folder = folder_of(path);
-    return real_path(folder + ".") + "/" + path.substr(folder.size());
+    const std::string directory = directory_of(path);
+    return real_path(directory + ".") + "/" + path.substr(directory.size());
   }
 
   NodePtr prepare_service(const Node& service) {
@@ -124,7 +124,7 @@ class Loader {
       throw reference.place.error(
           fmt::format("{} is remote, and a scan fetches nothing. Name a local copy", quote(name)));
     const std::string path =
-        name.starts_with('/') ? name : folder_of(from.path) + name.substr(name.starts_with("./") ? 2 : 0);
+        name.starts_with('/') ? name : directory_of(from.path) + name.substr(name.starts_with("./") ? 2 : 0);
     try {
       const std::string id = identity(path);
       const auto found = files_.find(id);

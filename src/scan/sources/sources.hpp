@@ -12,7 +12,7 @@ std::vector<Posture> read_compose(const std::string& path, const std::optional<s
 // Every container of every workload, in the order of the input.
 std::vector<Posture> read_kubernetes(const std::string& path);
 
-// A bundle's folder, or its config.json.
+// A bundle's directory, or its config.json.
 Posture read_bundle(const std::string& path);
 
 // A live sandbox of ours, by its name or its session's.

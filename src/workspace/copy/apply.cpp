@@ -13,7 +13,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "workspace/copy/tree_access.hpp"
-#include "workspace/hook_folders.hpp"
+#include "workspace/hook_directories.hpp"
 #include "workspace/protected_paths.hpp"
 
 namespace ironctl {
@@ -26,8 +26,8 @@ class Protection {
  public:
   Protection(const std::string& workspace, std::vector<std::string> paths) {
     for (const ProtectedPath& entry : protected_in_workspace(workspace)) paths.push_back(entry.path);
-    for (const std::string& folder : find_hook_folders(HostGit::of_system(), workspace).folders) {
-      for (const ProtectedPath& entry : protected_in_hook_folder(folder)) paths.push_back(entry.path);
+    for (const std::string& directory : find_hook_directories(HostGit::of_system(), workspace).directories) {
+      for (const ProtectedPath& entry : protected_in_hook_directory(directory)) paths.push_back(entry.path);
     }
     for (const std::string& path : paths) {
       std::vector<std::string> forms = links_and_end_of(path);
@@ -39,7 +39,7 @@ class Protection {
     }
   }
 
-  // A symlink in the place of a folder above a protected path would redirect it.
+  // A symlink in the place of a directory above a protected path would redirect it.
   [[nodiscard]] bool covers(const std::string& path, bool also_above) const {
     const std::string lower = to_lower(path);
     return path.ends_with(kDraft) || (is_in_git_dir(path) && (also_above || !lower.ends_with(".git"))) ||
@@ -82,11 +82,11 @@ class Applier {
       if (::unlinkat(place.parent.get(), place.name.c_str(), 0) < 0 && errno != ENOENT && errno != EISDIR)
         throw os_error(errno, "remove", path);
     }
-    // Folders that the copy has lost go too, once they are empty.
-    for (std::string folder = path; contains(folder, "/");) {
-      folder.resize(folder.rfind('/'));
-      const Place ours = locate(to_, folder);
-      if (locate(from_, folder + "/x").parent || !ours.parent ||
+    // Directories that the copy has lost go too, once they are empty.
+    for (std::string directory = path; contains(directory, "/");) {
+      directory.resize(directory.rfind('/'));
+      const Place ours = locate(to_, directory);
+      if (locate(from_, directory + "/x").parent || !ours.parent ||
           ::unlinkat(ours.parent.get(), ours.name.c_str(), AT_REMOVEDIR) < 0)
         return;
     }
@@ -99,20 +99,21 @@ class Applier {
       check(::mkdirat(parent, name.c_str(), 0777), "create", name);
       give_to(parent, name, owner_);
     });
-    if (!source.parent || !target.parent) throw Error("a folder above it has just changed. Run apply again");
-    const int folder = target.parent.get();
-    const auto old = status_at(folder, target.name);
+    if (!source.parent || !target.parent)
+      throw Error("a directory above it has just changed. Run apply again");
+    const int directory = target.parent.get();
+    const auto old = status_at(directory, target.name);
     const bool over_file = old && S_ISREG(old->st_mode);
-    ::unlinkat(folder, kDraft, 0);
+    ::unlinkat(directory, kDraft, 0);
     const Fd draft =
-        change.kind == Version::kSymlink ? Fd() : open_at(folder, kDraft, O_WRONLY | O_CREAT | O_EXCL);
+        change.kind == Version::kSymlink ? Fd() : open_at(directory, kDraft, O_WRONLY | O_CREAT | O_EXCL);
     try {
       const Version version = read_version(source.parent.get(), source.name, [&](std::string_view bytes) {
         draft ? write_all(draft.get(), bytes, "it")
-              : void(check(::symlinkat(std::string(bytes).c_str(), folder, kDraft), "create it"));
+              : void(check(::symlinkat(std::string(bytes).c_str(), directory, kDraft), "create it"));
       });
       if (version.kind != change.kind) throw Error("it has just changed in the copy. Run apply again");
-      give_to(folder, kDraft, over_file ? *old : owner_);
+      give_to(directory, kDraft, over_file ? *old : owner_);
       if (draft) {
         const mode_t plain =
             (over_file ? old->st_mode & 0666
@@ -121,11 +122,11 @@ class Applier {
         check(::fchmod(draft.get(), version.kind == Version::kProgram ? plain | (plain & 0444) >> 2 : plain),
               "set its mode");
       }
-      if (old && S_ISDIR(old->st_mode)) remove_tree(folder, target.name);
-      check(::renameat(folder, kDraft, folder, target.name.c_str()), "put it in place");
+      if (old && S_ISDIR(old->st_mode)) remove_tree(directory, target.name);
+      check(::renameat(directory, kDraft, directory, target.name.c_str()), "put it in place");
       return version;
     } catch (const Error&) {
-      ::unlinkat(folder, kDraft, 0);
+      ::unlinkat(directory, kDraft, 0);
       throw;
     }
   }
@@ -136,13 +137,13 @@ class Applier {
   [[nodiscard]] bool can_apply(const Change& change) const {
     const Place place = locate(to_, change.path);
     const auto status = place.parent ? status_at(place.parent.get(), place.name) : std::nullopt;
-    const bool folder = status && S_ISDIR(status->st_mode);
+    const bool directory = status && S_ISDIR(status->st_mode);
     if (change.kind == Version::kAbsent)
       return !status || has_version(place, change.before) ||
-             (folder && locate(from_, change.path + "/x").parent);
-    // A file or symlink in a folder's place is in the way, unless it is about to be removed.
+             (directory && locate(from_, change.path + "/x").parent);
+    // A file or symlink in a directory's place is in the way, unless it is about to be removed.
     if (!place.obstacle.empty() && !deleted_.contains(place.obstacle)) return false;
-    if (folder)
+    if (directory)
       return change.before.kind == Version::kAbsent && all_deleted(place.parent, place.name, change.path);
     if (has_version(place, change.before)) return true;
     const Place source = locate(from_, change.path);
@@ -151,10 +152,10 @@ class Applier {
   }
 
   [[nodiscard]] bool all_deleted(const Fd& parent, const std::string& name, const std::string& path) const {
-    const Fd folder = open_at(parent.get(), name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
-    const auto entries = list_dir_with_kinds(folder.get());
+    const Fd directory = open_at(parent.get(), name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+    const auto entries = list_dir_with_kinds(directory.get());
     return std::all_of(entries.begin(), entries.end(), [&](const auto& entry) {
-      return entry.second ? all_deleted(folder, entry.first, path + "/" + entry.first)
+      return entry.second ? all_deleted(directory, entry.first, path + "/" + entry.first)
                           : deleted_.contains(path + "/" + entry.first);
     });
   }

@@ -38,7 +38,7 @@ Baseline Baseline::load(const std::string& path) {
   } catch (const Error&) {
     throw Error(
         path +
-        " is damaged, or a later ironctl wrote it. The changed files are in the folder `copy` beside it");
+        " is damaged, or a later ironctl wrote it. The changed files are in the directory `copy` beside it");
   }
   return baseline;
 }

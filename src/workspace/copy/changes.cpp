@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::string_view kGitDir = ".git/";
 
-// Empty for a path that is in no .git folder.
+// Empty for a path that is in no .git directory.
 std::string_view within_git_dir(std::string_view path) {
   const size_t at = path.starts_with(kGitDir) ? 0 : path.find("/.git/");
   return at == std::string_view::npos ? "" : path.substr(path.find(kGitDir, at) + kGitDir.size());
@@ -36,20 +36,21 @@ struct Scan {
   // Not a vector<bool>: two threads write to it, each to its own entries.
   std::vector<char> seen;
 
-  // Two run at once, and each looks at the files of every other folder.
-  void walk(const Fd& folder, const std::string& prefix, size_t depth, size_t share,
+  // Two run at once, and each looks at the files of every other directory.
+  void walk(const Fd& directory, const std::string& prefix, size_t depth, size_t share,
             std::vector<Change>& changes) {
     if (depth > kMaxTreeDepth)
-      throw Error(quote(prefix) +
-                  " in the copy is nested deeper than the limit of 256 folders. Remove it in the session");
+      throw Error(
+          quote(prefix) +
+          " in the copy is nested deeper than the limit of 256 directories. Remove it in the session");
     const bool mine = std::hash<std::string>()(prefix) % 2 == share;
-    for (const auto& [name, is_folder] : list_dir_with_kinds(folder.get())) {
+    for (const auto& [name, is_directory] : list_dir_with_kinds(directory.get())) {
       try {
-        if (is_folder && !is_ignored(prefix + name + "/")) {
-          walk(open_forcing(folder.get(), name, O_RDONLY | O_DIRECTORY), prefix + name + "/", depth + 1,
+        if (is_directory && !is_ignored(prefix + name + "/")) {
+          walk(open_forcing(directory.get(), name, O_RDONLY | O_DIRECTORY), prefix + name + "/", depth + 1,
                share, changes);
-        } else if (!is_folder && mine) {
-          look_at(folder, name, prefix + name, changes);
+        } else if (!is_directory && mine) {
+          look_at(directory, name, prefix + name, changes);
         }
       } catch (const Error& error) {
         // A running command has just removed it.
@@ -58,9 +59,9 @@ struct Scan {
     }
   }
 
-  void look_at(const Fd& folder, const std::string& name, const std::string& path,
+  void look_at(const Fd& directory, const std::string& name, const std::string& path,
                std::vector<Change>& changes) {
-    const auto status = is_ignored(path) ? std::nullopt : status_at(folder.get(), name);
+    const auto status = is_ignored(path) ? std::nullopt : status_at(directory.get(), name);
     if (!status || Version::kind_of(status->st_mode) == Version::kOther) return;
     Change change{path, {}, Version::kind_of(status->st_mode), static_cast<uint64_t>(status->st_size)};
     if (const auto known = index.find(path); known != index.end()) {
@@ -69,7 +70,7 @@ struct Scan {
       change.before = entry.version;
       const bool alike = change.kind == entry.version.kind && change.size == entry.version.size;
       if (alike &&
-          (stamp_of(*status) == entry.copy_stamp || read_version(folder.get(), name) == entry.version))
+          (stamp_of(*status) == entry.copy_stamp || read_version(directory.get(), name) == entry.version))
         return;
     }
     changes.push_back(std::move(change));

@@ -4,7 +4,7 @@
 
 namespace ironctl {
 
-// A file or symlink that differs between the baseline and the copy. Folders come and go with their files.
+// A file or symlink that differs between the baseline and the copy. Directories come and go with their files.
 struct Change {
   std::string path;
   Version before;
@@ -18,7 +18,7 @@ struct Change {
 
 bool is_in_git_dir(const std::string& path);
 
-// Sorted by path. Of a .git folder, only the hooks and the config are looked at.
+// Sorted by path. Of a .git directory, only the hooks and the config are looked at.
 // `history` is set if a ref has changed there: the copy then holds commits that no patch or apply carries.
 std::vector<Change> find_changes(const WorkspaceCopy& copy, const Baseline& baseline,
                                  bool* history = nullptr);

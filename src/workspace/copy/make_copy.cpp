@@ -14,29 +14,29 @@
 namespace ironctl {
 namespace {
 
-// Two of these walk the same tree. Each makes the folders, and fills every other one.
+// Two of these walk the same tree. Each makes the directories, and fills every other one.
 class Copier {
  public:
   Copier(const WorkspaceCopy& copy, const std::set<std::string>& hidden, size_t share)
       : copy_(copy), hidden_(hidden), share_(share), owner_(status_of(open_dir(copy.workspace))) {}
 
   std::vector<Baseline::Entry> run() {
-    copy_folder(open_dir(copy_.workspace), open_dir(copy_.tree), "", 0);
+    copy_directory(open_dir(copy_.workspace), open_dir(copy_.tree), "", 0);
     return std::move(entries_);
   }
 
  private:
-  void copy_folder(const Fd& from, const Fd& to, const std::string& prefix, size_t depth) {
+  void copy_directory(const Fd& from, const Fd& to, const std::string& prefix, size_t depth) {
     if (depth > kMaxTreeDepth)
       throw Error(quote(prefix) + " is nested too deeply to copy. Hide it with --deny-path");
     const bool mine = std::hash<std::string>()(prefix) % 2 == share_;
     if (mine) give_to_owner(to.get(), ".");
-    for (const auto& [name, folder] : list_dir_with_kinds(from.get())) {
+    for (const auto& [name, directory] : list_dir_with_kinds(from.get())) {
       const std::string path = prefix + name;
-      if ((!folder && !mine) || (!hidden_.empty() && hidden_.contains(copy_.workspace + "/" + path)))
+      if ((!directory && !mine) || (!hidden_.empty() && hidden_.contains(copy_.workspace + "/" + path)))
         continue;
       try {
-        if (!folder) {
+        if (!directory) {
           copy_entry(from, to, name, path);
           continue;
         }
@@ -44,7 +44,7 @@ class Copier {
         if (::mkdirat(to.get(), name.c_str(), (status_of(source).st_mode & 0777) | S_IRWXU) < 0 &&
             errno != EEXIST)
           throw os_error(errno, "copy", name);
-        copy_folder(source, open_at(to.get(), name, O_RDONLY | O_DIRECTORY), path + "/", depth + 1);
+        copy_directory(source, open_at(to.get(), name, O_RDONLY | O_DIRECTORY), path + "/", depth + 1);
       } catch (const Error& error) {
         // A file may go while the copy is made.
         if (error.code() == EACCES)
@@ -63,7 +63,7 @@ class Copier {
         check(::symlinkat(std::string(target).c_str(), to.get(), name.c_str()), "copy", path);
       });
     } else if (S_ISREG(status.st_mode)) {
-      // Not forced open: the real folder is never changed.
+      // Not forced open: the real directory is never changed.
       if ((status.st_mode & S_IRUSR) == 0 && ::geteuid() != 0) throw os_error(EACCES, "read", path);
       const Fd file = open_at(to.get(), name, O_WRONLY | O_CREAT | O_EXCL);
       if (reflinks_)

@@ -13,13 +13,13 @@ namespace ironctl {
 
 Fd open_forcing(int parent, const std::string& name, int flags) {
   Fd file(::openat(parent, name.c_str(), flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
-  const bool folder = (flags & O_DIRECTORY) != 0;
-  if (file && (!folder || (status_of(file).st_mode & S_IXUSR) != 0)) return file;
+  const bool directory = (flags & O_DIRECTORY) != 0;
+  if (file && (!directory || (status_of(file).st_mode & S_IXUSR) != 0)) return file;
   if (!file && errno != EACCES) throw os_error(errno, "open", quote(name));
   const Fd handle = open_at(parent, name, O_PATH | O_NOFOLLOW);
   const mode_t mode = status_of(handle).st_mode;
   if (S_ISDIR(mode) || S_ISREG(mode))
-    ::chmod(path_of(handle).c_str(), (mode & 0777) | S_IRUSR | (folder ? S_IXUSR : 0));
+    ::chmod(path_of(handle).c_str(), (mode & 0777) | S_IRUSR | (directory ? S_IXUSR : 0));
   return open_at(parent, name, flags | O_NOFOLLOW | O_NONBLOCK);
 }
 

@@ -14,11 +14,11 @@ constexpr size_t kMaxTreeDepth = 256;
 Fd open_forcing(int parent, const std::string& name, int flags);
 
 struct Place {
-  Fd parent;  // empty if a folder on the way is missing or is no folder
+  Fd parent;  // empty if a directory on the way is missing or is no directory
   std::string name;
-  std::string obstacle;  // the path of what is there instead of a folder
+  std::string obstacle;  // the path of what is there instead of a directory
 };
-// `on_missing` may create a folder.
+// `on_missing` may create a directory.
 Place locate(const Fd& root, const std::string& path,
              const std::function<void(int, const std::string&)>& on_missing = {});
 

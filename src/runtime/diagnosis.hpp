@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/locations.hpp"
+#include "runtime/cgroup_parent.hpp"
+#include "runtime/runsc.hpp"
+
+// What can be wrong with a host. `doctor` shows every finding, and a failed launch those that failed.
+namespace ironctl {
+
+struct Finding {
+  enum class Status { kOk, kWarning, kFailure };
+
+  std::string name;
+  Status status = Status::kOk;
+  std::string detail;
+  std::string cure;
+};
+
+Finding check_runsc_age(const Runsc& runsc);
+Finding check_sidecars(const Runsc& runsc);
+Finding check_user_namespaces();
+Finding check_cgroups(const CgroupParent& parent);
+Finding check_disk(const std::string& name, const std::string& directory);
+Finding check_guest_program();
+Finding check_open_files();
+
+// The settings that are known to block user namespaces.
+struct NamespaceRules {
+  bool apparmor_restricts = false;
+  bool limit_is_zero = false;
+  bool unprivileged_clone_off = false;
+  bool in_container = false;
+};
+Finding explain_blocked_namespaces(const NamespaceRules& rules, const std::string& failure);
+
+// `symptom` is what the launch itself showed.
+std::string explain_launch_failure(const Runsc& runsc, const Locations& locations,
+                                   const std::string& symptom);
+
+}  // namespace ironctl

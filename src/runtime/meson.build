@@ -1,0 +1,16 @@
+runtime_lib = static_library(
+  'runtime',
+  'cgroup.cpp',
+  'cgroup_parent.cpp',
+  'diagnosis.cpp',
+  'id_map.cpp',
+  'limits.cpp',
+  'mount_point_cleanup.cpp',
+  'namespaced_process.cpp',
+  'process_tree.cpp',
+  'quick_boot.cpp',
+  'root_layout.cpp',
+  'runsc.cpp',
+  dependencies: image,
+)
+runtime = declare_dependency(link_with: runtime_lib, dependencies: image)

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "image/image.hpp"
+#include "policy/mount.hpp"
+
+namespace ironctl {
+
+// How a sandbox's root is put together. runsc creates a missing mount point in the host's directory, so where
+// the image lacks one, the root is a small skeleton of this sandbox's own with the image's parts bound in.
+struct RootLayout {
+  struct Node {
+    enum class Kind { kDirectory, kFile, kSymlink, kHardLink };
+    Kind kind;
+    std::string target;  // of a link
+  };
+
+  // The image's rootfs, or a path within the bundle.
+  std::string path;
+  // By path in the sandbox. Empty if the image itself is the root.
+  std::map<std::string, Node> skeleton;
+  // Parents before their children.
+  std::vector<Mount> mounts;
+};
+
+// Reads the image and the mounts' sources, and changes nothing.
+RootLayout plan_root(const Image& image, std::vector<Mount> mounts);
+
+// runsc leaves a read-only mount writable on the host's side, and gVisor truncates a file there before it
+// refuses the open. So the sources are made read-only in runsc's own mount namespace. This gives, parents
+// first, each path to bind onto itself, and whether it stays writable.
+std::map<std::string, bool> plan_seals(const std::vector<Mount>& mounts, const std::string& bundle);
+
+void build_skeleton(const RootLayout& layout, const std::string& bundle);
+
+}  // namespace ironctl

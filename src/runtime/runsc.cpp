@@ -1,0 +1,149 @@
+#include "runtime/runsc.hpp"
+
+#include <fmt/core.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/files.hpp"
+#include "base/locations.hpp"
+#include "base/process.hpp"
+#include "base/text.hpp"
+#include "policy/search_path.hpp"
+
+namespace ironctl {
+namespace {
+
+constexpr std::string_view kInstall =
+    "Install gVisor (Debian's package is runsc; on Debian 12 take it from bookworm-backports), or name the "
+    "binary with --runsc or IRONCTL_RUNSC";
+
+std::vector<std::string> ask_for_flags(const std::string& path, const std::string& directories) {
+  const ProgramOutput output = run_program({.argv = {path, "flags"},
+                                            .extra_environment = {"PATH=" + directories},
+                                            .timeout = std::chrono::seconds(20)});
+  std::vector<std::string> flags;
+  for (const std::string& line : split(output.out + output.err, '\n')) {
+    if (line.starts_with("  -")) flags.push_back(line.substr(3, line.find_first_of(" \t", 3) - 3));
+  }
+  if (std::find(flags.begin(), flags.end(), "oci-seccomp") == flags.end()) {
+    const std::string said = summarise_runsc_log(output.err);
+    throw Error(
+        fmt::format("{} is not a working runsc: asked for its flags, it ended with code {} and listed no "
+                    "--oci-seccomp{}. {}",
+                    path, output.exit_code, said.empty() ? "" : " (" + said + ")", kInstall));
+  }
+  return flags;
+}
+
+std::string runsc_name(const Policy& policy) {
+  return policy.runsc.empty() ? environment_variable("IRONCTL_RUNSC").value_or("runsc") : policy.runsc;
+}
+
+}  // namespace
+
+std::string sidecar_directory(const std::string& runsc) {
+  return absolute_path("../gvisor-bin", real_path(runsc));
+}
+
+std::vector<std::string> Runsc::places(const Policy& policy) {
+  const std::string name = runsc_name(policy);
+  const auto path = find_runsc(policy, name);
+  if (!path) return {};
+  std::vector<std::string> places{*path, sidecar_directory(*path)};
+  // A later run may have another workspace, or none, and would then take what it finds first.
+  for (const std::string& directory : contains(name, "/") ? std::vector<std::string>() : search_path()) {
+    if (fmt::format("{}/{}", directory, name) == *path) break;
+    places.push_back(absolute_path(name, directory));
+  }
+  return places;
+}
+
+Runsc Runsc::find(const Policy& policy, const std::string& state) {
+  const std::string name = runsc_name(policy);
+  const auto path = find_runsc(policy, name);
+  if (!path) {
+    throw Error(fmt::format("runsc was not found: {} is {}. {}", quote(name),
+                            contains(name, "/") ? "not an executable file" : "not on PATH", kInstall));
+  }
+  const FileStatus status = status_of(open_at(AT_FDCWD, *path, O_PATH));
+  const std::string directory = state + "/runsc-flags";
+  const std::string cache = fmt::format("{}/v1-{}-{}", directory, status.st_dev, change_stamp(status));
+  std::vector<std::string> flags = split(try_read_file(cache).value_or(""), '\n');
+  const std::string directories = search_path_out_of_reach(policy);
+  if (flags.empty()) {
+    flags = ask_for_flags(*path, directories);
+    make_private_dir(state);
+    make_dirs(directory);
+    replace_file(cache, join(flags, "\n"));
+  }
+  return {*path, {flags.begin(), flags.end()}, directories};
+}
+
+std::string Runsc::version() const {
+  const std::string text =
+      run_program({.argv = {path_, "--version"}, .extra_environment = {"PATH=" + program_directories_}}).out;
+  const std::string first_line = text.substr(0, text.find('\n'));
+  return printable(first_line.substr(first_line.rfind(' ') + 1));
+}
+
+std::vector<std::string> Runsc::run_command(const Run& run) const {
+  // runsc binds a socket in its state directory, and moves it to /tmp if the path is too long for one.
+  constexpr size_t kLongestBundle = 64;
+  const std::string state =
+      absolute_path(kRunscState, run.bundle.size() > kLongestBundle ? "/proc/self/cwd" : run.bundle);
+  const std::string log = absolute_path(kRunscLog, run.bundle);
+  std::vector<std::string> argv{
+      path_,
+      "--root=" + state,
+      "--log=" + log,
+      "--panic-log=" + log,
+      "--network=none",
+      // Without it, linux.seccomp is ignored.
+      "--oci-seccomp",
+      // ironctl makes the cgroups: runsc would drop errors in silence, and remove the OOM counters too early.
+      "--ignore-cgroups",
+      "--host-uds=none",
+      "--host-fifo=none",
+  };
+  if (run.mounts_immutable) argv.emplace_back("--file-access-mounts=exclusive");
+  // For the root and each mount, gVisor keeps 1,000 files open that nobody uses, with two descriptors each.
+  // Where there may not be that many, they share one small cache, or a command could open no more.
+  if (run.open_files < 2000 * (run.mount_count + 2) && accepts("dcache"))
+    argv.push_back(fmt::format("--dcache={}", std::min<uint64_t>(run.open_files / 8, 2000)));
+  if (run.rootless) argv.emplace_back("--rootless");
+  if (accepts("overlay2")) argv.emplace_back("--overlay2=none");
+  if (accepts("gofer-network-namespace")) argv.emplace_back("--gofer-network-namespace=new");
+  argv.insert(argv.end(), {"run", "--bundle", run.bundle, run.name});
+  return argv;
+}
+
+uint64_t most_open_files() {
+  rlimit files{};
+  check(::getrlimit(RLIMIT_NOFILE, &files), "read the limit on open files");
+  return files.rlim_max;
+}
+
+std::string summarise_runsc_log(std::string_view log) {
+  constexpr size_t kMostLines = 3;
+  constexpr std::string_view kMessage = R"({"msg":")";
+  std::vector<std::string> lines;
+  for (std::string line : split(log, '\n')) {
+    if (line.starts_with(kMessage))
+      line = line.substr(kMessage.size(), line.find(R"(","level")") - kMessage.size());
+    std::erase(line, '\\');
+    // All that this says is that a child died.
+    if (contains(line, "cannot read client sync file") || trim(line).ends_with("EOF")) continue;
+    // It warns of the barrier that quick_boot refuses it.
+    if (contains(line, "MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED")) continue;
+    line = printable(trim(line).substr(0, 400));
+    if (!line.empty() && lines.size() < kMostLines &&
+        std::find(lines.begin(), lines.end(), line) == lines.end()) {
+      lines.push_back(line);
+    }
+  }
+  return join(lines, "; ");
+}
+
+}  // namespace ironctl

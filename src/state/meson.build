@@ -1,0 +1,10 @@
+state_lib = static_library(
+  'state',
+  'estop.cpp',
+  'rotating_log.cpp',
+  'run_dir.cpp',
+  'run_record.cpp',
+  'session_dir.cpp',
+  dependencies: [runtime, workspace],
+)
+state = declare_dependency(link_with: state_lib, dependencies: [runtime, workspace])

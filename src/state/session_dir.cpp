@@ -1,0 +1,224 @@
+#include "state/session_dir.hpp"
+
+#include <fmt/core.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <thread>
+
+#include "base/error.hpp"
+#include "base/json.hpp"
+#include "base/text.hpp"
+#include "workspace/copy/make_copy.hpp"
+#include "workspace/host_view.hpp"
+
+namespace ironctl {
+namespace {
+
+constexpr int kRecordFormat = 1;
+
+std::string this_boot() {
+  return try_read_file("/proc/sys/kernel/random/boot_id").value_or("");
+}
+
+bool is_session_name(const std::string& name) {
+  return !name.empty() && name.size() <= 64 && std::isalnum(static_cast<unsigned char>(name[0])) != 0 &&
+         !name.starts_with("ic-sbx-") &&
+         to_lower(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-") == std::string::npos;
+}
+
+}  // namespace
+
+SessionRecord SessionRecord::for_policy(const Policy& policy, const std::string& image) {
+  return {image, policy.profile, policy.is_copy_mode() ? policy.workspace : "", policy.deny_paths,
+          policy.source_files};
+}
+
+SessionDir::SessionDir(const std::string& state, const std::string& name)
+    : name_(name), path_(state + "/sessions/" + name) {
+  if (!is_session_name(name)) {
+    throw Error(
+        fmt::format("{} is not a session's name. Use up to 64 letters, digits, dots, dashes and underscores, "
+                    "starting with a "
+                    "letter or digit and not with ic-sbx-",
+                    quote(name)));
+  }
+}
+
+SessionDir SessionDir::existing(const std::string& state, const std::string& name) {
+  SessionDir dir(state, name);
+  if (exists(dir.path())) return dir;
+  std::vector<std::string> names;
+  for (const SessionDir& other : all(state)) names.push_back(other.name());
+  throw Error(fmt::format(
+      "there is no session {}.{} `ironctl ps` lists them, and `ironctl start --name {}` makes one",
+      quote(name), suggestion(name, names), name));
+}
+
+std::vector<SessionDir> SessionDir::all(const std::string& state) {
+  std::vector<SessionDir> dirs;
+  for (const std::string& name : list_dir_if_exists(state + "/sessions")) {
+    if (is_session_name(name)) dirs.emplace_back(state, name);
+  }
+  return dirs;
+}
+
+bool SessionDir::is_running() const {
+  const Fd dir = open_if_exists(AT_FDCWD, path_, O_RDONLY | O_DIRECTORY);
+  return dir && !lock_file(dir, LOCK_SH | LOCK_NB);
+}
+
+Fd SessionDir::try_lock() const {
+  make_private_dir(absolute_path("../..", path_));
+  // Somebody may be holding it just to look, or removing the directory.
+  for (int attempts = 0; attempts < 20; ++attempts) {
+    make_private_dir(path_);
+    Fd dir = open_if_exists(AT_FDCWD, path_, O_RDONLY | O_DIRECTORY);
+    if (dir && lock_file(dir, LOCK_EX | LOCK_NB) && status_of(dir).st_nlink > 0) return dir;
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+  return {};
+}
+
+bool SessionDir::has_record() const {
+  return exists(path_ + "/session.json");
+}
+
+SessionRecord SessionDir::record() const {
+  try {
+    const Json json = parse_json(read_file(path_ + "/session.json"));
+    if (json.at("version") != kRecordFormat) throw Error("a later ironctl wrote it");
+    return {json.at("image"),        json.at("profile"),
+            json.at("workspace"),    json.at("deny_paths"),
+            json.at("policy_files"), json.at("flags"),
+            json.at("folder"),       json.at("transient"),
+            json.at("supervisor"),   json.at("supervisor_birth"),
+            json.at("ended"),        json.at("reason")};
+  } catch (const std::exception& error) {
+    throw Error(
+        fmt::format("the state file {0}/session.json is damaged ({1}). Any changed files are in {0}/copy; "
+                    "`ironctl rm --force {2}` "
+                    "removes the session",
+                    path_, error.what(), name_));
+  }
+}
+
+void SessionDir::save(const SessionRecord& record) const {
+  const Json json{{"version", kRecordFormat},
+                  {"image", record.image},
+                  {"profile", record.profile},
+                  {"workspace", record.workspace},
+                  {"deny_paths", record.deny_paths},
+                  {"policy_files", record.policy_files},
+                  {"flags", record.flags},
+                  {"folder", record.directory},
+                  {"transient", record.transient},
+                  {"supervisor", record.supervisor},
+                  {"supervisor_birth", record.supervisor_birth},
+                  {"ended", record.ended},
+                  {"reason", record.reason}};
+  replace_file(path_ + "/session.json", 0600, [&](const Fd& file) {
+    write_all(file.get(), dump_json(json), path_);
+    // It is the way to the changes.
+    if (!record.workspace.empty()) ::fdatasync(file.get());
+  });
+}
+
+bool SessionDir::has_copy() const {
+  return exists(path_ + "/baseline");
+}
+
+WorkspaceCopy SessionDir::copy() const {
+  const std::string workspace = record().workspace;
+  if (!has_copy())
+    throw Error(
+        fmt::format("the session {} has no copy of a workspace, and so no changes to review. Start one with "
+                    "--workspace-mode copy",
+                    quote(name_)));
+  return {workspace, path_ + "/copy", path_ + "/baseline"};
+}
+
+std::vector<Change> SessionDir::changes(bool* history) const {
+  return has_copy() ? find_changes(copy(), Baseline::load(copy().baseline), history) : std::vector<Change>();
+}
+
+void SessionDir::flush_copy() const {
+  const Fd marker(::open((path_ + "/unflushed").c_str(), O_RDONLY | O_CLOEXEC));
+  if (marker && !may_be_damaged() && ::syncfs(marker.get()) == 0) ::unlink((path_ + "/unflushed").c_str());
+}
+
+bool SessionDir::may_be_damaged() const {
+  return try_read_file(path_ + "/unflushed").value_or(this_boot()) != this_boot();
+}
+
+std::string SessionDir::how_to_fetch() const {
+  return fmt::format("commits made in the copy are not applied. `git fetch {}/copy BRANCH` takes them",
+                     path_);
+}
+
+std::string SessionDir::set_up(const SessionRecord& record, const Policy& policy,
+                               const Locations& locations) const {
+  save(record);
+  if (record.workspace.empty()) return {};
+  if (!has_copy()) {
+    write_file(path_ + "/unflushed", this_boot());
+    make_copy({record.workspace, path_ + "/copy", path_ + "/baseline"},
+              HostView::hidden_under(policy, locations));
+  }
+  return real_path(path_ + "/copy");
+}
+
+std::string SessionDir::remove_or_keep() const {
+  try {
+    bool history = false;
+    const bool unchanged = changes(&history).empty();
+    if (unchanged && !history) {
+      remove();
+      return {};
+    }
+    flush_copy();
+    if (unchanged) return fmt::format("the stopped session {} is kept, as {}", name_, how_to_fetch());
+  } catch (const Error& error) {
+    return fmt::format("the session {} is kept, as its changes cannot be read: {}", name_, error.what());
+  }
+  return fmt::format(
+      "the changes are kept in the stopped session {0}. A person can review them with `ironctl diff {0}` and "
+      "take them with `ironctl apply {0}`",
+      name_);
+}
+
+bool SessionDir::is_worthless() const {
+  if (has_copy()) return false;
+  if (has_record()) return record().transient;
+  // Killed before its first record was in place, or after the last was removed.
+  const std::vector<std::string> names = list_dir(open_dir(path_).get());
+  return std::all_of(names.begin(), names.end(),
+                     [](const std::string& name) { return name.ends_with(".tmp"); });
+}
+
+void SessionDir::remove_if_abandoned() const {
+  try {
+    // Before the lock too, which would make a stopped session look as if it ran.
+    if (is_running() || !is_worthless()) return;
+    const Fd dir = open_dir(path_);
+    if (lock_file(dir, LOCK_EX | LOCK_NB) && status_of(dir).st_nlink > 0 && is_worthless()) remove();
+  } catch (const Error&) {
+    // It has just been removed, or `ps` will show it as damaged.
+    return;
+  }
+}
+
+void SessionDir::remove() const {
+  // First, so that a half-removed copy is never taken for one full of deletions.
+  remove_tree(AT_FDCWD, path_ + "/baseline");
+  // The record goes last, so that a kill meanwhile leaves a session that can be removed again.
+  const Fd dir = open_if_exists(AT_FDCWD, path_, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+  for (const std::string& name : dir ? list_dir(dir.get()) : std::vector<std::string>()) {
+    if (name != "session.json") remove_tree(dir.get(), name);
+  }
+  remove_tree(AT_FDCWD, path_);
+}
+
+}  // namespace ironctl
