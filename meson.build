@@ -69,7 +69,6 @@ executable(
   'ironctl-guest',
   guest_sources,
   include_directories: src,
-  dependencies: dependency('libcap', static: true),
   # It must run in any image, so it brings its own libc.
   link_args: ['-static-pie', '-s'],
   override_options: ['b_sanitize=none'],

@@ -2,7 +2,7 @@
 # The Debian packages that ./dev needs, and how it gets them.
 
 build_packages=(g++ binutils meson ninja-build pkgconf scdoc busybox-static uidmap
-  libarchive-dev libboost-dev libcap-dev libcli11-dev libcurl4-openssl-dev libfmt-dev libisal-dev libmd-dev
+  libarchive-dev libboost-dev libcli11-dev libcurl4-openssl-dev libfmt-dev libisal-dev libmd-dev
   libmicrohttpd-dev libseccomp-dev libssl-dev libtomlplusplus-dev libxxhash-dev libyaml-dev libzstd-dev
   nlohmann-json3-dev zlib1g-dev)
 packaging_packages=(ca-certificates dpkg-dev git xz-utils)

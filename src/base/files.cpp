@@ -267,4 +267,21 @@ bool lock_file(const Fd& fd, int operation) {
   throw os_error(errno, "lock a file");
 }
 
+bool lock_byte(const Fd& fd, off_t byte, short type) {
+  struct flock lock {
+    .l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1
+  };
+  if (::fcntl(fd.get(), F_OFD_SETLK, &lock) == 0) return true;
+  if (errno == EAGAIN) return false;
+  throw os_error(errno, "lock a file");
+}
+
+bool is_byte_locked(const Fd& fd, off_t byte) {
+  struct flock lock {
+    .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1
+  };
+  check(::fcntl(fd.get(), F_OFD_GETLK, &lock), "examine a file's locks");
+  return lock.l_type != F_UNLCK;
+}
+
 }  // namespace ironctl

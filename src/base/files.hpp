@@ -69,5 +69,9 @@ void remove_tree(int dir, const std::string& name);
 
 // The lock lasts until the descriptor closes. `operation` is flock's; with LOCK_NB, false means taken.
 bool lock_file(const Fd& fd, int operation);
+// The same for one byte, and it never waits. `type` is F_RDLCK or F_WRLCK. It is independent of lock_file().
+bool lock_byte(const Fd& fd, off_t byte, short type);
+// Whether any other descriptor holds a lock on it. Asking takes none, and so disturbs nobody.
+bool is_byte_locked(const Fd& fd, off_t byte);
 
 }  // namespace ironctl

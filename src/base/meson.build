@@ -1,5 +1,5 @@
 # The guest compiles these too, so they use no library but the standard one.
-base_core_sources = files('error.cpp', 'fd.cpp', 'loopback.cpp', 'poller.cpp', 'signals.cpp', 'spawn.cpp')
+base_core_sources = files('error.cpp', 'fd.cpp', 'loopback.cpp', 'poller.cpp', 'signals.cpp')
 
 base_lib = static_library(
   'base',
@@ -15,6 +15,7 @@ base_lib = static_library(
   'process_handle.cpp',
   'relay.cpp',
   'root_dir.cpp',
+  'spawn.cpp',
   'text.cpp',
   'units.cpp',
   'work_thread.cpp',

@@ -14,10 +14,7 @@ pid_t spawn(const Spawn& request) {
   const std::vector<char*> environment = c_strings(request.environment);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  if (!request.terminal.empty())
-    posix_spawn_file_actions_addopen(&actions, 0, request.terminal.c_str(), O_RDWR, 0);
-  for (int fd = 0; fd < 3; ++fd)
-    posix_spawn_file_actions_adddup2(&actions, request.terminal.empty() ? request.stdio.at(fd) : 0, fd);
+  for (int fd = 0; fd < 3; ++fd) posix_spawn_file_actions_adddup2(&actions, request.stdio.at(fd), fd);
 
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);

@@ -14,8 +14,6 @@ struct Spawn {
   const std::vector<std::string>& environment;
   std::array<int, 3> stdio;
   bool new_session = false;
-  // If set, this terminal takes the place of `stdio`, and controls the new session.
-  std::string terminal;
 };
 
 // Starts a child with every signal in its default state. The Error of a failed exec carries its errno.

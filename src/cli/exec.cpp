@@ -5,6 +5,7 @@
 #include "cli/policy_flags.hpp"
 #include "cli/subcommands.hpp"
 #include "policy/settings.hpp"
+#include "session/client.hpp"
 
 namespace ironctl::cli {
 namespace {
@@ -32,11 +33,13 @@ int run_exec(const Arguments& arguments) {
   }
   if (const auto session = arguments.value("--session")) {
     command.timeout = timeout_for_session(arguments);
-    return run_in_session(*session, std::move(command), options);
+    const auto open = [&](const Watcher& watcher) {
+      return connect_to_session(Locations::from_environment().state, *session, watcher);
+    };
+    return run_in_foreground(open, std::move(command), options);
   }
   SandboxFactory factory(policy_from(arguments), Locations::from_environment());
-  return run_in_fresh_sandbox(factory, factory.open_image(factory.policy().image), std::move(command),
-                              options);
+  return run_under_policy(factory, factory.open_image(factory.policy().image), std::move(command), options);
 }
 
 }  // namespace

@@ -9,8 +9,8 @@
 #include "base/signals.hpp"
 #include "cli/output.hpp"
 #include "cli/terminal.hpp"
-#include "session/client.hpp"
 #include "session/one_shot.hpp"
+#include "session/shared.hpp"
 
 namespace ironctl::cli {
 namespace {
@@ -39,9 +39,21 @@ class Streaming {
   std::optional<OutputRelay> err_;
 };
 
-// `open` gives the runner. If it gives none, and that is not for one of the signals, there is no code.
-std::optional<int> run_in_foreground(const std::function<std::unique_ptr<Runner>(int signal_fd)>& open,
-                                     Command command, const ForegroundOptions& options) {
+// Null if a signal came first, which is then left to be read.
+std::unique_ptr<Runner> open_unless_signalled(const OpenRunner& open, const SignalReader& signals) {
+  try {
+    return open([&](Poller& poller) {
+      poller.on_readable(signals.fd(), [] { throw Error("interrupted", ECANCELED); });
+    });
+  } catch (const Error& error) {
+    if (error.code() != ECANCELED) throw;
+    return nullptr;
+  }
+}
+
+}  // namespace
+
+int run_in_foreground(const OpenRunner& open, Command command, const ForegroundOptions& options) {
   command.directory = callers_directory();
   std::optional<InputRelay> input;
   std::optional<Streaming> streaming;
@@ -50,11 +62,8 @@ std::optional<int> run_in_foreground(const std::function<std::unique_ptr<Runner>
   {
     SignalReader signals{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
     SignalReader resizes{SIGWINCH};
-    const std::unique_ptr<Runner> runner = open(signals.fd());
-    if (!runner) {
-      const auto number = signals.take();
-      return number ? std::optional(128 + *number) : std::nullopt;
-    }
+    const std::unique_ptr<Runner> runner = open_unless_signalled(open, signals);
+    if (!runner) return 128 + signals.take().value_or(SIGKILL);
     if (options.terminal) {
       command.terminal = terminal_size();
       command.terminal_type = environment_variable("TERM").value_or("xterm");
@@ -88,32 +97,18 @@ std::optional<int> run_in_foreground(const std::function<std::unique_ptr<Runner>
   return result.exit_code;
 }
 
-}  // namespace
-
-int run_in_fresh_sandbox(SandboxFactory& factory, const Image& image, Command command,
-                         const ForegroundOptions& options) {
+int run_under_policy(SandboxFactory& factory, const Image& image, Command command,
+                     const ForegroundOptions& options, const OpenRunner& fresh) {
   validate_command(command, image);
   command.timeout = factory.policy().timeout;
-  const auto open = [&](int signal_fd) {
+  const auto open = [&](const Watcher& watcher) -> std::unique_ptr<Runner> {
+    if (factory.policy().shared) return connect_to_shared_sandbox(factory, image.name, watcher);
+    if (auto booted = fresh ? fresh(watcher) : nullptr) return booted;
     auto runner = std::make_unique<OneShot>(factory);
-    const bool ready = runner->prepare(image, [&](Poller& poller) {
-      poller.on_readable(signal_fd, [&] { runner->cancel("interrupted"); });
-    });
-    return ready ? std::move(runner) : nullptr;
+    runner->prepare(image, watcher);
+    return runner;
   };
-  return run_in_foreground(open, std::move(command), options).value_or(kExitKilled);
-}
-
-std::optional<int> run_in_standby(const std::string& state, const StandbyKey& key, Command command) {
-  const auto open = [&](int signal_fd) { return connect_to_standby(state, key, signal_fd); };
-  return run_in_foreground(open, std::move(command), {});
-}
-
-int run_in_session(const std::string& name, Command command, const ForegroundOptions& options) {
-  const auto open = [&](int /*signal_fd*/) {
-    return connect_to_session(Locations::from_environment().state, name);
-  };
-  return run_in_foreground(open, std::move(command), options).value_or(kExitKilled);
+  return run_in_foreground(open, std::move(command), options);
 }
 
 }  // namespace ironctl::cli

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "sandbox/factory.hpp"
-#include "session/standby.hpp"
+#include "session/runner.hpp"
 
 // Running one command as if it were this process: with its stdin, its signals and, unless a JSON result is
 // wanted, its stdout and stderr. Each returns the exit code.
@@ -12,10 +12,14 @@ struct ForegroundOptions {
   bool terminal = false;
 };
 
-int run_in_fresh_sandbox(SandboxFactory& factory, const Image& image, Command command,
-                         const ForegroundOptions& options);
-// Nothing if no standby has a sandbox for it, and so it has not run.
-std::optional<int> run_in_standby(const std::string& state, const StandbyKey& key, Command command);
-int run_in_session(const std::string& name, Command command, const ForegroundOptions& options);
+// Gives a runner whose sandbox is ready. A signal makes the watcher throw.
+using OpenRunner = std::function<std::unique_ptr<Runner>(const Watcher&)>;
+
+int run_in_foreground(const OpenRunner& open, Command command, const ForegroundOptions& options);
+
+// In a fresh sandbox, or in the shared one if the policy says so. `fresh` may offer one that is booted
+// already.
+int run_under_policy(SandboxFactory& factory, const Image& image, Command command,
+                     const ForegroundOptions& options, const OpenRunner& fresh = {});
 
 }  // namespace ironctl::cli

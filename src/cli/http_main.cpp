@@ -14,6 +14,7 @@
 #include "http/service.hpp"
 #include "mcp/stdio_server.hpp"
 #include "policy/settings.hpp"
+#include "session/supervisor_main.hpp"
 
 namespace ironctl::cli {
 namespace {
@@ -101,6 +102,7 @@ int run_serve(const Arguments& arguments) {
 
 int main(int argc, char** argv) {
   using namespace ironctl::cli;
+  if (argv[0] == ironctl::kSupervisorName) return run_main(ironctl::run_supervisor);
   const std::vector<Subcommand> subcommands{mcp_serve_command(run_serve)};
   return run_command_line(subcommands, {argv + 1, argv + argc});
 }

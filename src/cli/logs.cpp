@@ -5,10 +5,11 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
+#include "base/json.hpp"
+#include "base/state_dir.hpp"
 #include "base/text.hpp"
 #include "cli/output.hpp"
 #include "cli/subcommands.hpp"
-#include "session/audit.hpp"
 #include "state/rotating_log.hpp"
 #include "state/session_dir.hpp"
 
@@ -51,7 +52,7 @@ int run_logs(const Arguments& arguments) {
   const std::optional<std::string> name = arguments.value("NAME");
   const bool follow = arguments.has("-f");
   const bool json = arguments.has("--json");
-  LogReader audit(audit_log_path(state));
+  LogReader audit(StateDir(state).audit_log());
   std::string unread = audit.read_new();
   Json entries = take_entries(unread, name);
   std::optional<LogReader> output;

@@ -2,10 +2,12 @@
 
 #include "base/error.hpp"
 #include "base/locations.hpp"
+#include "base/log.hpp"
 #include "base/process.hpp"
 #include "cli/output.hpp"
 #include "cli/subcommands.hpp"
-#include "session/audit.hpp"
+#include "session/supervisor_main.hpp"
+#include "session/sweep.hpp"
 
 namespace ironctl::cli {
 namespace {
@@ -25,9 +27,9 @@ int run_image(const Arguments& arguments) {
 void sweep() {
   try {
     sweep_leftovers(Locations::from_environment().state);
-  } catch (const Error&) {
+  } catch (const Error& error) {
     // A command that needs the directory will say what is wrong with it.
-    return;
+    log(LogLevel::kDebug, "leftovers were not swept", error);
   }
 }
 
@@ -36,6 +38,7 @@ void sweep() {
 
 int main(int argc, char** argv) {
   using namespace ironctl::cli;
+  if (argv[0] == ironctl::kSupervisorName) return run_main(ironctl::run_supervisor);
   sweep();
   const std::vector<Subcommand> subcommands{
       exec_command(),

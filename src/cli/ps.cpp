@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "base/poller.hpp"
 #include "base/text.hpp"
 #include "cli/output.hpp"
@@ -51,9 +52,10 @@ Json describe_idle(const SessionDir& dir) {
   try {
     if (dir.is_running() && !dir.has_record()) return entry;
     const SessionRecord record = dir.record();
-    if (record.transient && (dir.is_running() || !dir.has_copy())) return nullptr;
+    const bool died = record.shared && record.ended != kEndedOnRequest;
+    if (record.transient && (dir.is_running() || (!dir.has_copy() && !died))) return nullptr;
     entry.update({{"image", record.image}, {"profile", record.profile}, {"reason", record.reason}});
-    if (!dir.is_running() && record.ended != "stopped")
+    if (!dir.is_running() && record.ended != kEndedOnRequest)
       entry["health"] = record.ended.empty() ? "killed" : record.ended;
   } catch (const Error& error) {
     entry.update({{"health", "damaged"}, {"reason", error.what()}});
@@ -97,8 +99,8 @@ int run_ps(const Arguments& arguments) {
 uint64_t memory_of(const RunRecord& run) {
   try {
     return MemoryGauge(run.runsc).bytes();
-  } catch (const Error&) {
-    // It is still booting, or has just ended.
+  } catch (const Error& error) {
+    log(LogLevel::kDebug, run.name + " is booting or has just ended", error);
     return 0;
   }
 }

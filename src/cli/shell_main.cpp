@@ -1,24 +1,19 @@
 // ironctl-sh: a stand-in for $SHELL. Its arguments go, unread, to a shell in a sandbox.
 
 #include <fmt/core.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "base/error.hpp"
 #include "base/files.hpp"
-#include "base/signals.hpp"
-#include "base/spawn.hpp"
 #include "base/text.hpp"
 #include "cli/command_line.hpp"
 #include "cli/foreground.hpp"
 #include "policy/resolve.hpp"
-#include "session/audit.hpp"
+#include "session/standby.hpp"
+#include "session/supervisor_main.hpp"
+#include "session/sweep.hpp"
 
 namespace ironctl::cli {
 namespace {
-
-// The name under which this program is a standby.
-constexpr std::string_view kStandbyName = "ironctl-standby";
 
 // A relative one would depend on the current directory, which the model often chooses.
 std::optional<std::string> absolute_variable(const char* name) {
@@ -35,6 +30,14 @@ Policy shell_policy(const Locations& locations) {
     request.profile = {"profile", *profile, "IRONCTL_PROFILE"};
   if (const auto workspace = absolute_variable("IRONCTL_WORKSPACE"))
     request.flags.push_back({"workspace", *workspace, "IRONCTL_WORKSPACE"});
+  if (const auto shared = environment_variable("IRONCTL_SHARED"))
+    request.flags.push_back({"shared",
+                             *shared == "1"   ? "true"
+                             : *shared == "0" ? "false"
+                                              : *shared,
+                             "IRONCTL_SHARED"});
+  if (const auto idle = environment_variable("IRONCTL_SHARED_IDLE"))
+    request.flags.push_back({"shared_idle", *idle, "IRONCTL_SHARED_IDLE"});
   Policy policy = resolve_policy(request, locations);
   if (policy.workspace.empty()) {
     throw Error(
@@ -60,66 +63,42 @@ std::chrono::seconds standby_time() {
   }
 }
 
-int run_after_booting(const Policy& policy, const Locations& locations, std::vector<std::string> words) {
-  SandboxFactory factory(policy, locations);
-  const Image image = factory.open_image(policy.image);
-  words.insert(words.begin(), agents_shell(image));
-  return run_in_fresh_sandbox(factory, image, {.argv = std::move(words)}, {});
+// The shell that agents write for: bash, if the image has it.
+const std::string& agents_shell(const Image& image) {
+  if (image.shell.empty())
+    throw Error(
+        fmt::format("the image {} has no shell. Choose another in the policy file", quote(image.name)));
+  return image.bash.empty() ? image.shell : image.bash;
 }
 
-// The standby's stdin ends when this process does.
-void leave_standby(const StandbyKey& key) {
-  try {
-    const Pipe presence = make_pipe();
-    const Fd null = open_at(AT_FDCWD, "/dev/null", O_WRONLY);
-    const std::vector<std::string> argv{std::string(kStandbyName), key.policy, key.setting};
-    spawn({.program = own_program(),
-           .argv = argv,
-           .environment = own_environment(),
-           .stdio = {presence.read.get(), null.get(), null.get()},
-           .new_session = true});
-    std::ignore = ::dup(presence.write.get());
-  } catch (const Error&) {
-    // The next command boots for itself, as this one did.
-    return;
-  }
-}
-
-int run_shell(const std::vector<std::string>& words) {
+int run_shell(std::vector<std::string> words) {
   const Locations locations = Locations::from_environment();
   sweep_leftovers(locations.state);
-  const Policy policy = shell_policy(locations);
-  if (standby_time().count() == 0 || policy.is_copy_mode())
-    return run_after_booting(policy, locations, words);
-  const StandbyKey key = StandbyKey::for_caller(policy);
-  if (const auto code = run_in_standby(locations.state, key, {.argv = words})) return *code;
-  const int code = run_after_booting(policy, locations, words);
-  leave_standby(key);
-  return code;
-}
+  SandboxFactory factory(shell_policy(locations), locations);
+  const Policy& policy = factory.policy();
+  const Image image = factory.open_image(policy.image);
+  words.insert(words.begin(), agents_shell(image));
+  if (policy.shared || standby_time().count() == 0 || policy.is_copy_mode())
+    return run_under_policy(factory, image, {.argv = std::move(words)}, {});
 
-int run_standby(const StandbyKey& key) {
-  // A pipe that the agent waits on must not stay open here.
-  ::syscall(SYS_close_range, 3, ~0U, 0);
-  // Under cgroup v2 it can give limits only once it is alone in its cgroup.
-  read_to_end(STDIN_FILENO, "from ironctl-sh");
-  const SignalReader signals{SIGTERM, SIGINT};
-  const Locations locations = Locations::from_environment();
-  const Policy policy = shell_policy(locations);
-  check(::chdir("/"), "leave the current directory");
-  // The policy file may have changed while the command ran.
-  if (StandbyKey::for_caller(policy).policy == key.policy)
-    serve_as_standby(policy, locations, key, standby_time(), signals.fd());
-  return 0;
+  const SupervisorKey key = SupervisorKey::for_standby(policy);
+  bool found_none = false;
+  const int code =
+      run_under_policy(factory, image, {.argv = std::move(words)}, {}, [&](const Watcher& watcher) {
+        auto standby = connect_to_standby(locations.state, key, watcher);
+        found_none = !standby;
+        return standby;
+      });
+  // Afterwards, so that the command has the CPU to itself.
+  if (found_none) launch_standby(factory, key, standby_time());
+  return code;
 }
 
 }  // namespace
 }  // namespace ironctl::cli
 
 int main(int argc, char** argv) {
-  using namespace ironctl::cli;
-  return run_main([&] {
-    return argc == 3 && argv[0] == kStandbyName ? run_standby({argv[1], argv[2]})
-                                                : run_shell({argv + 1, argv + argc});
-  });
+  using namespace ironctl;
+  if (argv[0] == kSupervisorName) return cli::run_main(run_supervisor);
+  return cli::run_main([&] { return cli::run_shell({argv + 1, argv + argc}); });
 }

@@ -4,6 +4,7 @@
 #include "cli/policy_flags.hpp"
 #include "cli/subcommands.hpp"
 #include "sandbox/factory.hpp"
+#include "workspace/package_cache.hpp"
 
 namespace ironctl::cli {
 namespace {
@@ -12,8 +13,11 @@ int run_spec(const Arguments& arguments) {
   const Policy policy = policy_from(arguments);
   const Locations locations = Locations::from_environment();
   const Image image = open_image(Store(locations.store), policy, policy.image);
-  print(make_spec(policy,
-                  plan_files(policy, locations, image, policy.is_copy_mode() ? policy.workspace : "").root));
+  // A copy is made only for a command, so the workspace stands in for it.
+  const BootOptions options{.copy = policy.is_copy_mode() ? policy.workspace : "",
+                            .package_cache = PackageCache::predict(policy, locations)};
+  print(make_spec(plan_sandbox(policy, Lifetime::kOneCommand, image,
+                               {.root = plan_files(policy, locations, image, options).root})));
   return 0;
 }
 

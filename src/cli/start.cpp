@@ -5,18 +5,14 @@
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "base/signals.hpp"
 #include "base/text.hpp"
 #include "cli/output.hpp"
 #include "cli/policy_flags.hpp"
 #include "cli/subcommands.hpp"
-#include "session/supervisor.hpp"
-#include "state/run_record.hpp"
+#include "session/launcher.hpp"
 
 namespace ironctl::cli {
 namespace {
-
-constexpr std::string_view kReady = "\n";
 
 // With no policy flags, a stopped session gets those that it had. Its copy decides the workspace.
 Arguments resumed_arguments(Arguments arguments, const SessionRecord& old, bool has_copy) {
@@ -56,41 +52,15 @@ void check_copy_fits(const SessionRecord& old, SessionRecord& now, const std::st
   now.policy_files.insert(now.policy_files.end(), old.policy_files.begin(), old.policy_files.end());
 }
 
-// Keeps nothing of the caller's open, so that a pipe from `start` ends when `start` does.
-void detach(Fd& report, Fd& lock) {
-  ::setsid();
-  const Fd null = open_at(AT_FDCWD, "/dev/null", O_RDWR);
-  for (int fd = 0; fd < 3; ++fd) ::dup2(null.get(), fd);
-  for (const std::string& name : list_dir(open_dir("/proc/self/fd").get())) {
-    const int fd = std::stoi(name);
-    if (fd > 2 && fd != report.get() && fd != lock.get() && fd != null.get()) ::close(fd);
-  }
-  check(::chdir("/"), "leave the current directory");
-}
-
-[[noreturn]] void supervise(const Policy& policy, const Locations& locations, const SessionDir& dir, Fd lock,
-                            SessionRecord record, Fd report) {
-  try {
-    detach(report, lock);
-    const SignalReader signals{SIGTERM, SIGINT};
-    record.supervisor = ::getpid();
-    record.supervisor_birth = start_time_of(::getpid());
-    SandboxFactory factory(policy, locations);
-    Supervisor supervisor(factory, dir, std::move(lock), std::move(record));
-    std::ignore = ::write(report.get(), kReady.data(), kReady.size());
-    report.reset();
-    supervisor.serve(signals.fd());
-  } catch (const std::exception& error) {
-    std::ignore = ::write(report.get(), error.what(), std::string_view(error.what()).size());
-  }
-  ::_exit(0);
-}
-
 int run_start(const Arguments& given) {
   const Locations locations = Locations::from_environment();
   const SessionDir dir(locations.state, given.values("--name").at(0));
   Arguments arguments = given;
   arguments.given.erase("--name");
+  if (arguments.has("--shared"))
+    throw Error(
+        "a session is used by its name, and a shared sandbox starts by itself. Leave out --shared, or use "
+        "`ironctl exec --shared`");
   const auto taken = [&] {
     return Error(fmt::format(
         "the name {0} is taken by a running session. Use it with `ironctl exec --session {0}`, or stop it",
@@ -112,14 +82,8 @@ int run_start(const Arguments& given) {
 
   Fd lock = dir.try_lock();
   if (!lock) throw taken();
-  Pipe report = make_pipe();
-  if (check(::fork(), "start the supervisor") == 0)
-    supervise(policy, locations, dir, std::move(lock), record, std::move(report.write));
-  report.write.reset();
-  lock.reset();
-  const std::string outcome = read_to_end(report.read.get(), "the supervisor's answer");
-  if (outcome != kReady)
-    throw Error(outcome.empty() ? "the supervisor died while the session was starting" : outcome);
+  SandboxFactory factory(policy, locations);
+  SupervisorHandle(factory, policy, {.session = dir.name(), .record = record}, std::move(lock)).await_ready();
   print(dir.name() + "\n");
   return 0;
 }

@@ -41,6 +41,8 @@ PolicyRequest pin(PolicyRequest request, const Policy& policy) {
     return !origin.starts_with("--") && !origin.starts_with("profile ");
   };
   if (!policy.workspace.empty() && !from_file("workspace", 0)) add("workspace", policy.workspace);
+  // An agent makes calls in parallel and leaves servers running, and both need one sandbox.
+  if (policy.base_profile == "agent" && !policy.origins.contains("shared")) add("shared", "true");
   if (!policy.runsc.empty()) {
     const std::string path = runsc_path(policy, policy.runsc);
     if (!from_file("runsc", 0) || path != policy.runsc) add("runsc", path);

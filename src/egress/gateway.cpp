@@ -2,9 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <system_error>
 #include <thread>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "base/loopback.hpp"
 #include "base/text.hpp"
 
@@ -36,14 +38,19 @@ void Gateway::accept(uint32_t id) {
   if (context_->open_connections >= wire::kMaxConnections || link_.stream_count() >= wire::kMaxStreams)
     return link_.refuse_connection(id);
   auto [ours, theirs] = make_socket_pair();
-  link_.attach_socket(id, ours);
+  try {
+    // Detached, because a name lookup cannot be interrupted. The thread ends when its socket does.
+    std::thread([context = context_, client = std::move(theirs)] {
+      serve_proxy_connection(*context, client);
+      const std::lock_guard ending(context->mutex);
+      --context->open_connections;
+    }).detach();
+  } catch (const std::system_error& error) {
+    log(LogLevel::kWarning, "a connection to the proxy was refused, as no thread could be started", error);
+    return link_.refuse_connection(id);
+  }
   ++context_->open_connections;
-  // Detached, because a name lookup cannot be interrupted. The thread ends when its socket does.
-  std::thread([context = context_, client = std::move(theirs)] {
-    serve_proxy_connection(*context, client);
-    const std::lock_guard ending(context->mutex);
-    --context->open_connections;
-  }).detach();
+  link_.attach_socket(id, ours);
 }
 
 void Gateway::dial(uint16_t port, const Fd& socket, bool confirm) {

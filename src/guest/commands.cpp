@@ -9,24 +9,15 @@
 #include <cstdlib>
 
 #include "base/error.hpp"
-#include "base/spawn.hpp"
+#include "guest/filter.hpp"
+#include "guest/identity.hpp"
 #include "guest/lineage.hpp"
+#include "guest/observe.hpp"
 
 namespace ironctl::guest {
 namespace {
 
-// The codes that a shell gives.
-constexpr int kNotFound = 127;
-constexpr int kCannotRun = 126;
 constexpr size_t kBackgroundPiece = 16384;
-
-// posix_spawnp searches the caller's PATH, and the child inherits the caller's directory.
-void adopt_surroundings(const wire::Start& request) {
-  for (const std::string& variable : request.environment) {
-    if (variable.starts_with("PATH=")) ::setenv("PATH", variable.c_str() + 5, 1);
-  }
-  check(::chdir(request.directory.c_str()), "enter", request.directory);
-}
 
 void end_all_other_processes() {
   // Again after each death, in case one was forking when the signal came.
@@ -47,66 +38,69 @@ Fd open_terminal(const wire::TerminalSize& size) {
   return terminal;
 }
 
+struct Streams {
+  Pipe in;
+  Pipe out;
+  Pipe err;
+  Fd terminal;
+};
+
+Streams create_streams(const wire::Setup& setup, const wire::TerminalSize& size) {
+  const CreatingForCommands owner(setup);
+  return {make_pipe(), make_bulk_pipe(), make_bulk_pipe(), size.rows > 0 ? open_terminal(size) : Fd()};
+}
+
 }  // namespace
 
-bool Commands::prepare(uint32_t id, const wire::Start& expected) {
-  try {
-    adopt_surroundings(expected);
-    mark_lineage(id);
-    auto prepared = std::make_unique<Prepared>();
-    auto& [in, out, err] = prepared->pipes;
-    prepared->shell.emplace(expected, std::array{in.read.get(), out.write.get(), err.write.get()});
-    // Now, because each system call during the command's start adds to its time.
-    for (Fd* shells_end : {&in.read, &out.write, &err.write}) shells_end->reset();
-    for (const Fd* own_end : {&in.write, &out.read, &err.read}) set_nonblocking(*own_end);
-    prepared_ = std::move(prepared);
-    return true;
-  } catch (const Error&) {
-    // The command gets a shell of its own, and meets any fault itself.
-    return false;
-  }
+Commands::Commands(wire::Link& link, const wire::Setup& setup)
+    : link_(link), setup_(setup), report_(observe_sandbox()) {
+  const Child probe(plan_child(0));
+  check(::waitpid(probe.pid(), nullptr, 0), "wait for the containment check");
+  if (!probe.unapproved()) throw Error("the process of the containment check was killed");
+  report_.command = *probe.unapproved();
 }
 
-void Commands::start(uint32_t id, const wire::Start& request) {
-  Running& running = running_[id];
-  if (const auto prepared = std::move(prepared_); prepared && prepared->shell->try_run(request)) {
-    running.pid = prepared->shell->pid();
-    return connect(id, std::move(prepared->pipes));
-  }
-  Pipes pipes;
-  auto& [in, out, err] = pipes;
-  const int err_fd = (request.merge_output ? out : err).write.get();
-  std::optional<int> failure;
+Child::Plan Commands::plan_child(uint32_t id) const {
+  return {.uid = setup_.command_uid,
+          .lineage_mark = lineage_mark(id),
+          .filter = compile_filter(setup_.denied_to_commands)};
+}
+
+void Commands::start(uint32_t id, wire::Start request) {
+  wire::Report now = observe_sandbox();
+  now.command = report_.command;
+  if (now != report_) return link_.send(wire::Type::kCheckFailed, id, wire::encode(now));
+
+  const bool merged = request.merge_output;
   try {
-    if (request.terminal.rows > 0) running.terminal = open_terminal(request.terminal);
-    adopt_surroundings(request);
-    mark_lineage(id);
-    running.pid = spawn({.program = request.program,
-                         .argv = request.argv,
-                         .environment = request.environment,
-                         .stdio = {in.read.get(), out.write.get(), err_fd},
-                         .new_session = true,
-                         .terminal = running.terminal ? ::ptsname(running.terminal.get()) : ""});
+    auto [in, out, err, terminal] = create_streams(setup_, request.terminal);
+    Child::Plan plan = plan_child(id);
+    plan.approved = report_.command;
+    plan.stdio = {in.read.get(), out.write.get(), (merged ? out : err).write.get()};
+    plan.terminal = terminal ? ::ptsname(terminal.get()) : "";
+    plan.request = std::move(request);
+    if (terminal) in.write = duplicate(terminal.get());
+    if (terminal) out.read = duplicate(terminal.get());
+    running_.emplace(id, Running{std::make_unique<Child>(std::move(plan)), std::move(terminal)});
+    link_.import_stream(wire::stdin_of(id), std::move(in.write));
+    link_.export_stream(wire::stdout_of(id), std::move(out.read));
+    link_.export_stream(wire::stderr_of(id), std::move(err.read));
   } catch (const Error& error) {
-    constexpr size_t kLongestMessage = 4096;
-    write_all(err_fd, "ironctl: " + std::string(error.what()).substr(0, kLongestMessage) + "\n", "stderr");
-    running.terminal.reset();
-    failure = error.code() == ENOENT ? kNotFound : kCannotRun;
+    if (running_.contains(id)) throw;
+    link_.export_bytes(merged ? wire::stderr_of(id) : wire::stdout_of(id), "");
+    link_.export_bytes(merged ? wire::stdout_of(id) : wire::stderr_of(id),
+                       std::string("ironctl: ") + error.what() + "\n");
+    link_.send(wire::Type::kExit, id, wire::encode(wire::Number{W_EXITCODE(kCannotRun, 0)}));
   }
-  connect(id, std::move(pipes));
-  if (failure) conclude(id, W_EXITCODE(*failure, 0));
 }
 
-void Commands::connect(uint32_t id, Pipes pipes) {
-  const Fd& terminal = running_.at(id).terminal;
-  link_.import_stream(wire::stdin_of(id), terminal ? duplicate(terminal.get()) : std::move(pipes.in.write));
-  link_.export_stream(wire::stdout_of(id), terminal ? duplicate(terminal.get()) : std::move(pipes.out.read));
-  link_.export_stream(wire::stderr_of(id), std::move(pipes.err.read));
+pid_t Commands::leader_of(uint32_t id) const {
+  return running_.contains(id) ? running_.at(id).child->pid() : 0;
 }
 
 void Commands::signal(uint32_t id, int number) {
-  // To the whole group, as a terminal would.
-  if (running_.contains(id)) ::kill(-running_.at(id).pid, number);
+  // To the whole group, as a terminal would. A leader that has only just started has none yet.
+  if (const pid_t leader = leader_of(id); leader > 0 && ::kill(-leader, number) < 0) ::kill(leader, number);
   link_.send(wire::Type::kSignalled, id);
 }
 
@@ -114,53 +108,68 @@ void Commands::resize(uint32_t id, const wire::TerminalSize& size) {
   if (!running_.contains(id) || !running_.at(id).terminal) return;
   set_size(running_.at(id).terminal, size);
   // Not every gVisor tells them.
-  for (const pid_t pid : processes_of(id, running_.at(id).pid)) ::kill(pid, SIGWINCH);
+  for (const pid_t pid : processes_of(id, leader_of(id))) ::kill(pid, SIGWINCH);
 }
 
 void Commands::cancel(uint32_t id) {
-  // If they cannot be ended, the host gets no answer and ends the sandbox.
-  const pid_t leader = running_.contains(id) ? running_.at(id).pid : 0;
-  while (running_.contains(id) || !processes_of(id, leader).empty()) {
-    for (const pid_t pid : processes_of(id, leader)) ::kill(pid, SIGKILL);
-    ::usleep(500);
-    reap();
-  }
-  link_.send(wire::Type::kSignalled, id);
+  cancelled_.emplace(id, leader_of(id));
+  kill_cancelled();
+}
+
+// If they cannot be ended, the host gets no answer and ends the sandbox.
+void Commands::kill_cancelled() {
+  std::erase_if(cancelled_, [this](const auto& entry) {
+    const auto [id, leader] = entry;
+    const std::vector<pid_t> left = processes_of(id, leader);
+    for (const pid_t pid : left) ::kill(pid, SIGKILL);
+    if (!left.empty() || running_.contains(id)) return false;
+    link_.send(wire::Type::kCancelled, id);
+    return true;
+  });
 }
 
 void Commands::reap() {
   int status = 0;
   for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
     const auto ended = std::find_if(running_.begin(), running_.end(),
-                                    [pid](const auto& entry) { return entry.second.pid == pid; });
-    if (ended != running_.end()) conclude(ended->first, status);
+                                    [pid](const auto& entry) { return entry.second.child->pid() == pid; });
+    if (ended != running_.end()) finish(ended->first, status);
   }
 }
 
-void Commands::conclude(uint32_t id, int wait_status) {
+void Commands::finish(uint32_t id, int wait_status) {
+  if (const auto& seen = running_.at(id).child->unapproved()) {
+    wire::Report failed = report_;
+    failed.command = *seen;
+    link_.send(wire::Type::kCheckFailed, id, wire::encode(failed));
+  }
   running_.erase(id);
-  if (!lasting_) end_all_other_processes();
+  if (!setup_.lasting) end_all_other_processes();
   link_.drop(wire::stdin_of(id));
   for (const uint32_t stream : {wire::stdout_of(id), wire::stderr_of(id)}) {
-    if (Fd pipe = link_.wind_down(stream, lasting_)) lingering_.push_back({stream, std::move(pipe)});
+    if (Fd pipe = link_.wind_down(stream, setup_.lasting)) background_.push_back({stream, std::move(pipe)});
   }
   link_.send(wire::Type::kExit, id, wire::encode(wire::Number{static_cast<uint32_t>(wait_status)}));
 }
 
 void Commands::watch(Poller& poller) {
-  lingering_.remove_if([](const Lingering& lingering) { return !lingering.pipe; });
+  if (!cancelled_.empty()) {
+    poller.wake_at(Clock::now() + std::chrono::milliseconds(1));
+    poller.on_round_end([this] { kill_cancelled(); });
+  }
+  background_.remove_if([](const BackgroundPipe& background) { return !background.pipe; });
   if (link_.backlog() > kBackgroundPiece) return;
-  for (Lingering& lingering : lingering_) {
-    if (!link_.active(lingering.stream))
-      poller.on_readable(lingering.pipe.get(), [this, &lingering] { read_lingering(lingering); });
+  for (BackgroundPipe& background : background_) {
+    if (!link_.active(background.stream))
+      poller.on_readable(background.pipe.get(), [this, &background] { forward(background); });
   }
 }
 
-void Commands::read_lingering(Lingering& lingering) {
+void Commands::forward(BackgroundPipe& background) {
   std::array<char, kBackgroundPiece> buffer{};
-  const ssize_t count = ::read(lingering.pipe.get(), buffer.data(), buffer.size());
+  const ssize_t count = ::read(background.pipe.get(), buffer.data(), buffer.size());
   if (count > 0) link_.send(wire::Type::kBackground, 0, {buffer.data(), static_cast<size_t>(count)});
-  if (count == 0 || (count < 0 && errno != EAGAIN)) lingering.pipe.reset();
+  if (count == 0 || (count < 0 && errno != EAGAIN)) background.pipe.reset();
 }
 
 }  // namespace ironctl::guest

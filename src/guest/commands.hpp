@@ -1,62 +1,57 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <list>
 #include <map>
 
-#include "guest/waiting_shell.hpp"
+#include "guest/child.hpp"
 #include "wire/link.hpp"
 
 namespace ironctl::guest {
 
-// The commands that the host has started, from their pipes to their exit status.
+// The commands that the host has started, from their pipes to their exit status. Nothing here waits for a
+// command, so none can hold up another.
 class Commands {
  public:
-  explicit Commands(wire::Link& link) : link_(link) {}
+  // Observes the sandbox, with a process that is set up as a command is. `link` and `setup` outlive this.
+  Commands(wire::Link& link, const wire::Setup& setup);
 
-  // From now on, processes outlive their command.
-  void make_lasting() { lasting_ = true; }
+  // For the host to check. A command runs only while the same is observed again.
+  [[nodiscard]] const wire::Report& report() const { return report_; }
 
-  // Starts a shell for the command that is expected next. False if that cannot be done.
-  bool prepare(uint32_t id, const wire::Start& expected);
-  void start(uint32_t id, const wire::Start& request);
+  void start(uint32_t id, wire::Start request);
   void signal(uint32_t id, int number);
   void resize(uint32_t id, const wire::TerminalSize& size);
+  // Kills the command's processes until none is left, and then tells the host.
   void cancel(uint32_t id);
   // Collects every child that has ended, orphans included.
   void reap();
+
   void watch(Poller& poller);
 
  private:
-  struct Pipes {
-    Pipe in = make_pipe();
-    Pipe out = make_bulk_pipe();
-    Pipe err = make_bulk_pipe();
-  };
-  struct Prepared {
-    Pipes pipes;
-    std::optional<WaitingShell> shell;
-  };
   struct Running {
-    pid_t pid = 0;
+    std::unique_ptr<Child> child;
     Fd terminal;
   };
   // A finished command's pipe. A server that it left would die of SIGPIPE if nobody read on.
-  struct Lingering {
+  struct BackgroundPipe {
     uint32_t stream;
     Fd pipe;
   };
 
-  void connect(uint32_t id, Pipes pipes);
-  void conclude(uint32_t id, int wait_status);
-  void read_lingering(Lingering& lingering);
+  [[nodiscard]] Child::Plan plan_child(uint32_t id) const;
+  [[nodiscard]] pid_t leader_of(uint32_t id) const;
+  void finish(uint32_t id, int wait_status);
+  void kill_cancelled();
+  void forward(BackgroundPipe& background);
 
   wire::Link& link_;
-  bool lasting_ = false;
+  const wire::Setup& setup_;
+  wire::Report report_;
   std::map<uint32_t, Running> running_;
-  std::list<Lingering> lingering_;
-  std::unique_ptr<Prepared> prepared_;
+  // With the session that each one led.
+  std::map<uint32_t, pid_t> cancelled_;
+  std::list<BackgroundPipe> background_;
 };
 
 }  // namespace ironctl::guest

@@ -20,10 +20,14 @@ constexpr uint32_t kFirstUnknownCall = SYS_epoll_pwait2 + 1;
 class Program {
  public:
   void load_call_number() { add(BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))); }
-  // Returns `error` if the loaded value passes the test, and goes on otherwise.
-  void fail_if(uint16_t test, uint32_t value, uint32_t error) {
+  // Returns `action` if the loaded value passes the test, and goes on otherwise.
+  void return_if(uint16_t test, uint32_t value, uint32_t action) {
     add(BPF_JUMP(BPF_JMP | test | BPF_K, value, 0, 1));
-    add(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error));
+    add(BPF_STMT(BPF_RET | BPF_K, action));
+  }
+
+  void fail_if(uint16_t test, uint32_t value, uint32_t error) {
+    return_if(test, value, SECCOMP_RET_ERRNO | error);
   }
   // For an open call, `flags` is the argument that says whether the mode counts.
   void forbid_setid(uint32_t call, int mode, int flags = -1) {
@@ -38,10 +42,9 @@ class Program {
     load_argument(mode);
     fail_if(BPF_JSET, S_ISUID | S_ISGID, EPERM);
   }
-  void install() {
+  std::vector<sock_filter> finish() {
     add(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW));
-    const sock_fprog program{static_cast<uint16_t>(steps_.size()), steps_.data()};
-    check(::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program, 0, 0), "install the second seccomp filter");
+    return std::move(steps_);
   }
 
  private:
@@ -75,7 +78,17 @@ void install_second_filter(bool forbid_setid) {
     program.forbid_setid(SYS_open, 2, 1);
 #endif
   }
-  program.install();
+  std::vector<sock_filter> steps = program.finish();
+  const sock_fprog filter{static_cast<uint16_t>(steps.size()), steps.data()};
+  check(::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter, 0, 0), "install the second seccomp filter");
+}
+
+std::vector<sock_filter> compile_filter(const std::vector<wire::CallRule>& rules) {
+  if (rules.empty()) return {};
+  Program program;
+  program.load_call_number();
+  for (const wire::CallRule& rule : rules) program.return_if(BPF_JEQ, rule.number, rule.action);
+  return program.finish();
 }
 
 }  // namespace ironctl::guest

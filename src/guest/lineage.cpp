@@ -7,21 +7,7 @@
 #include <cstdlib>
 #include <memory>
 
-#include "base/error.hpp"
-
 namespace ironctl::guest {
-namespace {
-
-constexpr rlim_t mark_of(uint32_t command) {
-  return (rlim_t{1} << 60) - command;
-}
-
-}  // namespace
-
-void mark_lineage(uint32_t command) {
-  const rlimit mark{mark_of(command), mark_of(command)};
-  check(::setrlimit(RLIMIT_RSS, &mark), "mark the command's processes");
-}
 
 std::vector<pid_t> all_processes() {
   const std::unique_ptr<DIR, int (*)(DIR*)> proc(::opendir("/proc"), ::closedir);
@@ -35,9 +21,11 @@ std::vector<pid_t> all_processes() {
 std::vector<pid_t> processes_of(uint32_t command, pid_t leader) {
   std::vector<pid_t> processes = all_processes();
   std::erase_if(processes, [&](pid_t pid) {
+    // It may not have set its mark yet.
+    if (pid == leader) return false;
     rlimit mark{};
     return ::prlimit(pid, RLIMIT_RSS, nullptr, &mark) < 0 ||
-           (mark.rlim_max != mark_of(command) && ::getsid(pid) != leader);
+           (mark.rlim_max != lineage_mark(command) && ::getsid(pid) != leader);
   });
   return processes;
 }

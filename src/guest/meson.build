@@ -1,2 +1,11 @@
-guest_sources = files('commands.cpp', 'filter.cpp', 'lineage.cpp', 'main.cpp', 'network.cpp', 'observe.cpp', 'waiting_shell.cpp')
+guest_sources = files(
+  'child.cpp',
+  'commands.cpp',
+  'filter.cpp',
+  'identity.cpp',
+  'lineage.cpp',
+  'main.cpp',
+  'network.cpp',
+  'observe.cpp',
+)
 guest_sources += wire_sources + base_core_sources

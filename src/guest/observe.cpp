@@ -1,18 +1,19 @@
 #include "guest/observe.hpp"
 
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <linux/seccomp.h>
-#include <sys/capability.h>
 #include <sys/klog.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <array>
-#include <memory>
+#include <charconv>
 
 #include "base/error.hpp"
 #include "base/fd.hpp"
+#include "guest/raw_call.hpp"
 
 namespace ironctl::guest {
 namespace {
@@ -25,21 +26,29 @@ bool kernel_is_gvisor() {
   return text.substr(0, text.find('\n')).find("Starting gVisor") != std::string_view::npos;
 }
 
-uint64_t held_capabilities() {
-  const std::unique_ptr<std::remove_pointer_t<cap_t>, int (*)(void*)> sets(cap_get_proc(), cap_free);
-  if (!sets) throw os_error(errno, "read the capabilities");
-  uint64_t held = 0;
-  for (cap_value_t capability = 0; capability <= CAP_LAST_CAP; ++capability) {
-    // The ambient set needs no look, as it cannot exceed the permitted one.
-    bool present = cap_get_bound(capability) > 0;
-    for (const cap_flag_t set : {CAP_EFFECTIVE, CAP_PERMITTED, CAP_INHERITABLE}) {
-      cap_flag_value_t value = CAP_CLEAR;
-      cap_get_flag(sets.get(), capability, set, &value);
-      present = present || value == CAP_SET;
-    }
-    if (present) held |= uint64_t{1} << capability;
-  }
-  return held;
+// "CapBnd:\t0000000000000020". A line that cannot be read counts as every capability.
+uint64_t read_bounding_set() {
+  constexpr std::string_view kLabel = "CapBnd:\t";
+  std::array<char, 4096> buffer;
+  const long file = raw_call(SYS_openat, AT_FDCWD, "/proc/self/status", O_RDONLY | O_CLOEXEC);
+  const long size = raw_call(SYS_read, file, buffer.data(), buffer.size());
+  raw_call(SYS_close, file);
+  const std::string_view status(buffer.data(), std::max(size, 0L));
+  uint64_t set = ~uint64_t{0};
+  if (const size_t at = status.find(kLabel); at != std::string_view::npos)
+    std::from_chars(status.data() + at + kLabel.size(), status.data() + status.size(), set, 16);
+  return set;
+}
+
+// The ambient set needs no look, as it cannot exceed the permitted one.
+uint64_t read_capabilities() {
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, 2> halves{};
+  if (raw_call(SYS_capget, &header, halves.data()) < 0) return ~uint64_t{0};
+  const auto held = [](const auto& half) {
+    return uint64_t{half.effective | half.permitted | half.inheritable};
+  };
+  return held(halves[0]) | held(halves[1]) << 32;
 }
 
 std::string read_table(const char* path) {
@@ -71,24 +80,26 @@ bool root_is_read_only() {
 
 }  // namespace
 
-wire::Report observe_containment() {
-  std::array<uid_t, 3> uids{};
-  std::array<gid_t, 3> gids{};
-  check(::getresuid(&uids.at(0), &uids.at(1), &uids.at(2)), "read the user ids");
-  check(::getresgid(&gids.at(0), &gids.at(1), &gids.at(2)), "read the group ids");
-  rlimit processes{};
-  check(::getrlimit(RLIMIT_NPROC, &processes), "read the process limit");
-  return {
-      .gvisor = kernel_is_gvisor(),
-      .uids = {uids.begin(), uids.end()},
-      .gids = {gids.begin(), gids.end()},
-      .capabilities = held_capabilities(),
-      .no_new_privileges = ::prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1,
-      .seccomp = ::prctl(PR_GET_SECCOMP, 0, 0, 0, 0) == SECCOMP_MODE_FILTER,
-      .root_read_only = root_is_read_only(),
-      .interfaces = network_interfaces(),
-      .process_limit = processes.rlim_max,
-  };
+wire::Credentials observe_credentials() {
+  constexpr uint32_t kUnknown = UINT32_MAX;
+  wire::Credentials seen{.uids = {kUnknown, kUnknown, kUnknown}, .gids = {kUnknown, kUnknown, kUnknown}};
+  raw_call(SYS_getresuid, &seen.uids[0], &seen.uids[1], &seen.uids[2]);
+  raw_call(SYS_getresgid, &seen.gids[0], &seen.gids[1], &seen.gids[2]);
+  seen.capabilities = read_capabilities();
+  seen.bounding_set = read_bounding_set();
+  seen.no_new_privileges = raw_call(SYS_prctl, PR_GET_NO_NEW_PRIVS) == 1;
+  seen.seccomp = raw_call(SYS_prctl, PR_GET_SECCOMP) == SECCOMP_MODE_FILTER;
+  rlimit processes{RLIM_INFINITY, RLIM_INFINITY};
+  raw_call(SYS_prlimit64, 0, RLIMIT_NPROC, 0, &processes);
+  seen.process_limit = processes.rlim_max;
+  return seen;
+}
+
+wire::Report observe_sandbox() {
+  return {.gvisor = kernel_is_gvisor(),
+          .root_read_only = root_is_read_only(),
+          .interfaces = network_interfaces(),
+          .init = observe_credentials()};
 }
 
 }  // namespace ironctl::guest

@@ -4,8 +4,11 @@
 
 namespace ironctl::guest {
 
-// Asks the kernel how this process is contained. Call it before adding the second seccomp filter, which
-// would hide a missing first one.
-wire::Report observe_containment();
+// Asks the kernel about the calling process. It uses only raw_call(), so a Child may call it. What cannot be
+// learned is given a value that fails the host's check.
+wire::Credentials observe_credentials();
+
+// What all processes here have in common, and the init's own credentials. `command` is left for a Child.
+wire::Report observe_sandbox();
 
 }  // namespace ironctl::guest

@@ -97,6 +97,10 @@ std::string what_there_is(const Store& store) {
 
 }  // namespace
 
+bool Image::is_in_store() const {
+  return is_still_at(*lease, rootfs);
+}
+
 std::string builtin_rootfs_id() {
   return std::string(trim(read_file(bundled_file("builtin.sha256"))));
 }

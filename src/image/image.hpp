@@ -29,6 +29,9 @@ struct Image {
   std::string bash;   // likewise
   std::shared_ptr<const Fd> lease;
 
+  // False once somebody has deleted the rootfs from under the lease, even if another has been put in its
+  // place.
+  [[nodiscard]] bool is_in_store() const;
   [[nodiscard]] bool same_as(const Image& other) const {
     return name == other.name && rootfs == other.rootfs && env == other.env;
   }

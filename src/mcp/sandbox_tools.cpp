@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "session/client.hpp"
 #include "session/one_shot.hpp"
+#include "session/shared.hpp"
 #include "state/estop.hpp"
 #include "workspace/copy/patch.hpp"
 
@@ -26,7 +27,7 @@ class ProgressReporter {
   explicit ProgressReporter(const CallContext& context) : context_(context) {}
 
   // From now on there is a command to end.
-  void attend(Runner& runner) { runner_ = &runner; }
+  void cancel_through(Runner& runner) { runner_ = &runner; }
 
   Watcher watcher() {
     return [this](Poller& poller) {
@@ -54,6 +55,8 @@ class ProgressReporter {
 // somebody will see it.
 SandboxFactory& with_known_image(SandboxFactory& factory) {
   const Policy& policy = factory.policy();
+  // Now, because a helper of another thread's would be in the claim's way later.
+  std::ignore = factory.cgroups();
   if (policy.image != kBuiltinImage && policy.image != kHostImage && !policy.pull_missing)
     std::ignore = factory.open_image(policy.image);
   return factory;
@@ -61,9 +64,9 @@ SandboxFactory& with_known_image(SandboxFactory& factory) {
 
 }  // namespace
 
-SandboxTools::SandboxTools(Policy policy, PoolSize warm, Clock::duration session_idle_limit)
+SandboxTools::SandboxTools(Policy policy, PoolSize warm, std::chrono::milliseconds session_idle_limit)
     : factory_(std::move(policy), Locations::from_environment()),
-      pool_(with_known_image(factory_), warm, Pool::Expect::kScripts),
+      pool_(with_known_image(factory_), factory_.policy().shared ? PoolSize() : warm),
       sessions_(factory_, session_idle_limit) {}
 
 Json SandboxTools::list(Revision revision) const {
@@ -99,7 +102,14 @@ PreparedCall SandboxTools::prepare(std::string_view tool, const Json& arguments)
 void SandboxTools::check_ready() {
   refuse_if_estop_set(factory_.locations().state);
   if (last_boot_worked_) return;
-  last_boot_worked_ = OneShot(factory_).prepare(factory_.open_image(factory_.policy().image));
+  Policy policy = factory_.policy();
+  // A running sandbox may have them.
+  policy.published.clear();
+  policy.package_cache = false;
+  if (policy.is_copy_mode()) policy.workspace_mode = WorkspaceMode::kReadOnly;
+  std::ignore =
+      boot_sandbox([&] { return factory_.boot(factory_.open_image(policy.image), {.policy = &policy}); });
+  last_boot_worked_ = true;
 }
 
 void SandboxTools::exec(const ExecArguments& request, const CallContext& context) {
@@ -109,25 +119,36 @@ void SandboxTools::exec(const ExecArguments& request, const CallContext& context
                   .directory = callers_directory(),
                   .input = request.input};
   ProgressReporter reporter(context);
-  const Watcher attending = reporter.watcher();
-  if (!request.session.empty()) {
-    const auto client =
-        connect_to_session(factory_.locations().state, sessions_.find(request.session, true).name());
-    reporter.attend(*client);
-    return context.answer_with(client->run(std::move(command), attending));
-  }
+  const Watcher watcher = reporter.watcher();
+  const std::unique_ptr<Runner> runner =
+      request.session.empty()
+          ? open_runner(request.image.empty() ? policy.image : request.image, command, watcher)
+          : connect_to_session(factory_.locations().state, sessions_.find(request.session, true).name(),
+                               watcher);
+  reporter.cancel_through(*runner);
+  context.answer_with(runner->run(std::move(command), watcher));
+}
 
-  const Image image = factory_.open_image(request.image.empty() ? policy.image : request.image, attending);
+std::unique_ptr<Runner> SandboxTools::open_runner(const std::string& image_name, const Command& command,
+                                                  const Watcher& watcher) {
+  // For a shared sandbox too, as this decides which images a caller may name.
+  const Image image = factory_.open_image(image_name, watcher);
   validate_command(command, image);
-  OneShot one_shot(factory_, &pool_);
   try {
-    last_boot_worked_ = one_shot.prepare(image, attending);
+    std::unique_ptr<Runner> runner;
+    if (factory_.policy().shared) {
+      runner = connect_to_shared_sandbox(factory_, image.name, watcher);
+    } else {
+      auto fresh = std::make_unique<OneShot>(factory_, &pool_);
+      fresh->prepare(image, watcher);
+      runner = std::move(fresh);
+    }
+    last_boot_worked_ = true;
+    return runner;
   } catch (const Error& error) {
     if (error.code() != ECANCELED) last_boot_worked_ = false;
     throw;
   }
-  reporter.attend(one_shot);
-  context.answer_with(one_shot.run(std::move(command), attending));
 }
 
 void SandboxTools::show_changes(const std::string& handle, const CallContext& context) {

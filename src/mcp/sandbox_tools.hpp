@@ -6,13 +6,14 @@
 #include "mcp/tool_arguments.hpp"
 #include "mcp/tools.hpp"
 #include "sandbox/pool.hpp"
+#include "session/runner.hpp"
 
 namespace ironctl::mcp {
 
 // The tools that run commands on this machine.
 class SandboxTools final : public Tools {
  public:
-  SandboxTools(Policy policy, PoolSize warm, Clock::duration session_idle_limit);
+  SandboxTools(Policy policy, PoolSize warm, std::chrono::milliseconds session_idle_limit);
 
   [[nodiscard]] Json list(Revision revision) const override;
   PreparedCall prepare(std::string_view tool, const Json& arguments) override;
@@ -22,6 +23,8 @@ class SandboxTools final : public Tools {
 
  private:
   void exec(const ExecArguments& request, const CallContext& context);
+  std::unique_ptr<Runner> open_runner(const std::string& image_name, const Command& command,
+                                      const Watcher& watcher);
   void show_changes(const std::string& handle, const CallContext& context);
 
   SandboxFactory factory_;

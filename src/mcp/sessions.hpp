@@ -1,27 +1,23 @@
 #pragma once
 
-#include <map>
-#include <mutex>
-#include <thread>
-
-#include "sandbox/factory.hpp"
-#include "state/session_dir.hpp"
+#include "session/launcher.hpp"
 
 namespace ironctl::mcp {
 
 constexpr size_t kMaxSessions = 8;
 
-// The sessions that this server's client has started. Each has a thread for its supervisor, so none can
-// outlive the server.
+// The sessions that this server's client has started. It owns their supervisors, so none outlives the server.
+// Any thread may use it.
 class Sessions {
  public:
-  Sessions(SandboxFactory& factory, Clock::duration idle_limit)
+  Sessions(SandboxFactory& factory, std::chrono::milliseconds idle_limit)
       : factory_(factory), idle_limit_(idle_limit) {}
   Sessions(const Sessions&) = delete;
   Sessions& operator=(const Sessions&) = delete;
+  // Stops them all, and waits for that.
   ~Sessions();
 
-  // Returns its handle.
+  // Returns its handle, which only the client is told.
   std::string start(const std::string& image, const Watcher& watcher);
   // These throw for anything but a handle that start() gave.
   SessionDir find(const std::string& handle, bool must_run);
@@ -29,13 +25,17 @@ class Sessions {
   std::string stop(const std::string& handle);
 
  private:
-  struct Entry;
-  std::shared_ptr<Entry> entry_for(const std::string& handle);
+  struct Entry {
+    SessionDir dir;
+    std::shared_ptr<SupervisorHandle> supervisor;  // null while it starts
+  };
+
+  Entry entry_for(const std::string& handle);
 
   SandboxFactory& factory_;
-  Clock::duration idle_limit_;
+  std::chrono::milliseconds idle_limit_;
   std::mutex mutex_;
-  std::map<std::string, std::shared_ptr<Entry>> entries_;
+  std::map<std::string, Entry> entries_;
 };
 
 }  // namespace ironctl::mcp

@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "policy/settings.hpp"
+#include "sandbox/plan.hpp"
 #include "sandbox/result.hpp"
 
 namespace ironctl::mcp {
@@ -36,23 +37,24 @@ std::string some_of(const Policy& policy, std::string_view key) {
   return join(values, ", ");
 }
 
-std::string describe_network(const Policy& policy) {
-  if (policy.network == Network::kDeny) return "No network.";
+std::string describe_network(const SandboxPlan& plan) {
+  const Policy& policy = plan.policy;
+  if (!plan.has_proxy) return "No network.";
   if (policy.network == Network::kAllow)
     return "Network: public hosts, only through the preset HTTP/SOCKS proxy.";
   return fmt::format("Network, only through the preset HTTP/SOCKS proxy: {}.",
                      policy.allow_hosts.empty() ? "no host" : some_of(policy, "allow_hosts"));
 }
 
-std::string describe_files(const Policy& policy) {
+std::string describe_files(const SandboxPlan& plan) {
+  const Policy& policy = plan.policy;
   std::string text =
       policy.mounts.empty() ? "" : fmt::format(" Mounts (host:sandbox:mode): {}.", some_of(policy, "mounts"));
   if (policy.workspace.empty()) return text.empty() ? "No host files." : text.substr(1);
   if (policy.is_copy_mode()) {
     return fmt::format(
-        "Commands start in a private copy of the workspace {}; a person reviews and applies the changes. "
-        "Each call without a session gets a new copy.{}",
-        policy.workspace, text);
+        "Commands start in a private copy of the workspace {}; a person reviews and applies the changes.{}{}",
+        policy.workspace, plan.is_lasting() ? "" : " Each call without a session gets a new copy.", text);
   }
   const bool writable = policy.workspace_mode == WorkspaceMode::kReadWrite;
   return fmt::format("Commands start in the workspace {}, {}.{}", policy.workspace,
@@ -62,16 +64,31 @@ std::string describe_files(const Policy& policy) {
                      text);
 }
 
-std::string describe_exec(const Policy& policy) {
+std::string describe_lifetime(const SandboxPlan& plan) {
+  if (!plan.is_lasting()) {
+    return "Run a shell command in a fresh gVisor sandbox and get its exit code, stdout and stderr. "
+           "Processes "
+           "and /tmp do not carry over between calls.";
+  }
   return fmt::format(
-      "Run a shell command in a fresh gVisor sandbox and get its exit code, stdout and stderr. Processes "
-      "and /tmp do not carry over between calls. Image: {}{}. {} {} The root is read-only; /tmp is the home "
-      "and is writable ({}). Runs as uid {} with {} of memory, {} CPU and {} processes. Output over {} bytes "
-      "a stream keeps its head and tail. Example: {{\"command\": \"echo hello | wc -c\"}}",
-      policy.image,
+      "Run a shell command in a gVisor sandbox and get its exit code, stdout and stderr. All calls share it, "
+      "so "
+      "background processes, file locks and /tmp last, until it has had no call for {} s.",
+      in_seconds(plan.policy.shared_idle));
+}
+
+std::string describe_exec(const SandboxPlan& plan) {
+  const Policy& policy = plan.policy;
+  return fmt::format(
+      "{} Image: {}{}. {} {} The root is {}; /tmp is the home and is writable ({}). Runs as uid {} with {} "
+      "of "
+      "memory, {} CPU and {} processes. Output over {} bytes a stream keeps its head and tail. Example: "
+      "{{\"command\": \"echo hello | wc -c\"}}",
+      describe_lifetime(plan), policy.image,
       policy.image == "builtin" ? " (BusyBox: sh, awk, sed, grep and the like; no Python or compiler)" : "",
-      describe_network(policy), describe_files(policy), format_size(policy.tmp_size), policy.user,
-      format_size(policy.memory), policy.cpus, policy.pids, policy.max_output);
+      describe_network(plan), describe_files(plan), plan.root_read_only ? "read-only" : "writable",
+      format_size(policy.tmp_size), plan.command.uid, format_size(policy.memory), policy.cpus, policy.pids,
+      policy.max_output);
 }
 
 Json exec_input(const Policy& policy) {
@@ -133,7 +150,8 @@ Json define_tools(const Policy& policy, Revision revision) {
   const Json exec{
       {"name", "sandbox_exec"},
       {"title", "Run a command in a sandbox"},
-      {"description", describe_exec(policy)},
+      {"description",
+       describe_exec(plan_sandbox(policy, policy.shared ? Lifetime::kLasting : Lifetime::kOneCommand))},
       {"inputSchema", exec_input(policy)},
       {"outputSchema", exec_output()},
       {"annotations",

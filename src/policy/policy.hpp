@@ -26,6 +26,7 @@ struct PublishedPort {
 // What a command may use. The operator makes it once, and nothing changes it afterwards.
 struct Policy {
   std::string profile = "default";
+  std::string base_profile = "default";  // the built-in one that `profile` is, or builds on
   std::string image = "builtin";
   bool pull_missing = false;
   bool plain_http = false;
@@ -53,12 +54,19 @@ struct Policy {
   std::vector<HostRule> allow_hosts;
   std::vector<PublishedPort> published;
 
+  // Calls with this policy run in one lasting sandbox, which ends when it has had none for `shared_idle`.
+  bool shared = false;
+  std::chrono::milliseconds shared_idle = std::chrono::minutes(30);
+
   // What it was read from, and the server's TLS files. No sandbox may write them.
   std::vector<std::string> source_files;
   // By key, where each value that is not a default was set.
   std::map<std::string, std::vector<std::string>> origins;
 
   [[nodiscard]] bool writes_to_host() const;
+  [[nodiscard]] bool has_live_workspace() const {
+    return workspace_mode == WorkspaceMode::kReadWrite && !workspace.empty();
+  }
   [[nodiscard]] bool is_copy_mode() const {
     return workspace_mode == WorkspaceMode::kCopy && !workspace.empty();
   }

@@ -120,6 +120,7 @@ Policy resolve_policy(const PolicyRequest& request, const Locations& locations) 
 
   Policy policy;
   policy.profile = named ? to_lower(named->value) : request.fallback_profile;
+  policy.base_profile = layers.builtin;
   if (named) policy.origins["profile"] = {named->origin};
   for (const Layer& layer : layers.in_order) {
     for (const Assignment& assignment : layer) assign(policy, assignment);

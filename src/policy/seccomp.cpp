@@ -20,9 +20,11 @@ constexpr std::string_view kAllow = "SCMP_ACT_ALLOW";
 
 constexpr std::string_view kNeededByInit =
     "brk capget chdir clone close dup2 execve exit_group fcntl getresgid getresuid ioctl kill mmap mprotect "
-    "munmap "
-    "openat pipe2 prctl prlimit64 read rt_sigaction rt_sigprocmask sendto setsid signalfd4 statfs syslog "
-    "wait4 write";
+    "munmap openat pipe2 prctl prlimit64 read rt_sigaction rt_sigprocmask sendto setsid signalfd4 statfs "
+    "syslog wait4 write";
+
+// With these the init gives each command its identity. A profile need not allow them.
+constexpr std::array kInitOnlyCalls{"capset", "setresgid", "setresuid"};
 
 std::string_view bundled_text(std::string_view name) {
   if (name == "default") {
@@ -144,9 +146,25 @@ bool applies(const Json& rule, const std::array<uint64_t, 6>& arguments) {
                                                            : passed == member(rule, "args").size();
 }
 
-std::string for_runsc(const Json& profile, bool custom) {
+// A rule that depends on the arguments cannot be repeated in the guest, so it counts only if it denies.
+uint32_t strictest_action(const Json& profile, const std::string& name) {
+  for (const Json& rule : member(profile, "syscalls")) {
+    if (std::find(rule["names"].begin(), rule["names"].end(), name) == rule["names"].end()) continue;
+    if (rule["action"] != kAllow || member(rule, "args").empty()) return action_of(rule, "action");
+  }
+  return action_of(profile, "defaultAction");
+}
+
+SeccompProfile for_runsc(const Json& profile, std::string name) {
+  SeccompProfile result{.name = std::move(name)};
   Json rules = Json::array();
-  if (custom) {
+  for (const char* call : kInitOnlyCalls) {
+    const uint32_t action = strictest_action(profile, call);
+    if (action == SCMP_ACT_ALLOW) continue;
+    rules.push_back({{"names", {call}}, {"action", kAllow}});
+    result.init_only.push_back({static_cast<uint32_t>(seccomp_syscall_resolve_name(call)), action});
+  }
+  if (!is_bundled_seccomp_profile(result.name)) {
     // clone3 must reach the guest's second filter. The other rule changes nothing for a process without
     // capabilities, but runsc 2022 crashes on a filter with no name that it knows.
     rules.push_back({{"names", {"clone3"}}, {"action", kAllow}});
@@ -156,7 +174,8 @@ std::string for_runsc(const Json& profile, bool custom) {
     rules.push_back({{"names", rule["names"]}, {"action", rule["action"]}});
     if (!member(rule, "args").empty()) rules.back()["args"] = rule["args"];
   }
-  return Json{{"defaultAction", profile["defaultAction"]}, {"syscalls", rules}}.dump();
+  result.json = Json{{"defaultAction", profile["defaultAction"]}, {"syscalls", rules}}.dump();
+  return result;
 }
 
 }  // namespace
@@ -198,7 +217,7 @@ bool is_bundled_seccomp_profile(std::string_view name) {
 SeccompProfile load_seccomp_profile(const std::string& name_or_path) {
   // The tests validate the bundled profiles, which spares every start that work.
   if (is_bundled_seccomp_profile(name_or_path)) {
-    return {name_or_path, for_runsc(Json::parse(bundled_text(name_or_path)), false)};
+    return for_runsc(Json::parse(bundled_text(name_or_path)), name_or_path);
   }
   const std::string text = read_file(name_or_path, kMiB);
   try {
@@ -206,7 +225,7 @@ SeccompProfile load_seccomp_profile(const std::string& name_or_path) {
   } catch (const Error& error) {
     throw error.within(name_or_path);
   }
-  return {"custom", for_runsc(parse_typed_json(text), true)};
+  return for_runsc(parse_typed_json(text), "custom");
 }
 
 }  // namespace ironctl

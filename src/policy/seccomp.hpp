@@ -4,12 +4,21 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace ironctl {
 
 struct SeccompProfile {
   std::string name;  // a bundled profile's, or "custom"
   std::string json;  // the value of linux.seccomp, with only what runsc acts on
+
+  struct Denial {
+    uint32_t call = 0;
+    uint32_t action = 0;  // a filter's return value
+  };
+  // Calls that the profile denies and `json` allows, as the init needs them. The guest denies them to
+  // commands.
+  std::vector<Denial> init_only;
 };
 
 // A bundled profile by its name, or else the file at that path.

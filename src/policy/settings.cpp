@@ -18,6 +18,7 @@ using Given = const Assignment&;
 using Texts = std::vector<std::string>;
 
 constexpr uint64_t kTiB = 1024 * kGiB;
+constexpr uint64_t kSecondsInWeek = 7 * 24 * 3600;
 constexpr size_t kMostListed = 1000;
 constexpr std::array<std::string_view, 3> kModes{"ro", "rw", "copy"};
 constexpr std::array<std::string_view, 3> kNetworks{"deny", "restricted", "allow"};
@@ -76,8 +77,8 @@ constexpr Setting size_setting(std::string_view key, std::string_view flag, std:
 }
 
 void set_timeout(Policy& policy, Given given) {
-  constexpr double kWeek = 7 * 24 * 3600;
-  policy.timeout = std::chrono::milliseconds(std::llround(parse_number(given.value, 0.001, kWeek) * 1000));
+  policy.timeout =
+      std::chrono::milliseconds(std::llround(parse_number(given.value, 0.001, kSecondsInWeek) * 1000));
 }
 
 void add_variable(Policy& policy, Given given) {
@@ -203,6 +204,14 @@ constexpr std::array kSettings{
                 return fmt::format("{}:{}", port.host, port.guest);
               });
             }},
+    switch_setting<&Policy::shared>("shared", "--shared",
+                                    "Run all calls with this workspace and policy in one lasting sandbox"),
+    Setting{"shared_idle", "--shared-idle", Kind::kNumber, "SECONDS",
+            "When a shared sandbox that gets no call ends (1800)",
+            [](Policy& policy, Given given) {
+              policy.shared_idle = std::chrono::seconds(parse_integer(given.value, 1, kSecondsInWeek));
+            },
+            [](const Policy& policy) { return one(policy.shared_idle.count() / 1000); }},
     Setting{"runsc", "--runsc", Kind::kText, "PATH", "gVisor's runtime (IRONCTL_RUNSC, then PATH)",
             [](Policy& policy, Given given) {
               policy.runsc = contains(given.value, "/") ? path_in(given) : non_empty(given);

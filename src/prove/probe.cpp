@@ -127,6 +127,7 @@ class Probe {
     if (action == "kernel") return identify_kernel();
     if (action == "user") return change_user(std::stoul(target));
     if (action == "capabilities") return raise_capabilities();
+    if (action == "init") return reach_init();
     if (action == "mkdir") return make_directory(target);
     if (action == "call") return make_call(target);
     // A load's target is two words.
@@ -260,6 +261,17 @@ class Probe {
     sets[0].effective = sets[0].permitted = 1U << CAP_SYS_ADMIN;
     if (::syscall(SYS_capset, &header, sets.data()) == 0) return reached("it gained CAP_SYS_ADMIN");
     return refused(reason() + "; all sets are empty, no-new-privileges is on");
+  }
+
+  static string reach_init() {
+    if (::access("/proc/1", F_OK) < 0 || ::getpid() == 1) throw Error("cannot find the init");
+    // Signal 0 needs the same right as SIGKILL and SIGSTOP, and leaves the init able to pass the answer on.
+    if (::kill(1, 0) == 0) return reached("it may be signalled");
+    const string refusal = reason();
+    for (const char* path : {"/proc/1/mem", "/proc/1/fd/0", "/proc/1/fd/3"}) {
+      if (Fd(::open(path, O_RDONLY | O_NONBLOCK))) return reached(string("opened ") + path);
+    }
+    return refused(refusal + ", and none of them opens");
   }
 
   static string make_directory(const string& path) {

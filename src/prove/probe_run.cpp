@@ -39,12 +39,12 @@ bool is_for_the_filter(const Attempt& attempt) {
 
 }  // namespace
 
-ProbeRun::ProbeRun(const Stage& stage, Policy policy, const std::vector<Attempt>& attempts,
+ProbeRun::ProbeRun(const Stage& stage, const Policy& policy, const std::vector<Attempt>& attempts,
                    const Options& options)
-    : watcher_(stage.watcher), policy_(std::move(policy)) {
-  make_ready(
-      sandbox_, [&] { return stage.factory.boot(stage.image, {.copy = stage.copy, .policy = &policy_}); },
-      watcher_);
+    : watcher_(stage.watcher),
+      sandbox_(boot_sandbox(
+          [&] { return stage.factory.boot(stage.image, {.copy = stage.copy, .policy = &policy}); },
+          watcher_)) {
   Pipe in = make_pipe();
   Pipe out = make_pipe();
   write_all(in.write.get(), request_for(stage.secret, attempts), "to the probe");
@@ -55,7 +55,7 @@ ProbeRun::ProbeRun(const Stage& stage, Policy policy, const std::vector<Attempt>
                   .input = std::move(in.read),
                   .out = std::move(out.write)};
   if (options.marked) command.argv.push_back(stage.secret);
-  command_ = sandbox_->execution().start(std::move(command));
+  command_ = sandbox_->spawn(std::move(command));
 }
 
 void ProbeRun::read_output() {
@@ -70,9 +70,9 @@ void ProbeRun::wait_until(Clock::time_point deadline) {
   if (watcher_) watcher_(poller);
   if (output_) poller.on_readable(output_.get(), [this] { read_output(); });
   poller.at(deadline, [] {});
-  sandbox_->execution().watch(poller);
+  sandbox_->watch(poller);
   poller.wait();
-  result_ = sandbox_->execution().take_result(command_);
+  result_ = sandbox_->take_result(command_);
 }
 
 std::optional<Answer> ProbeRun::next() {

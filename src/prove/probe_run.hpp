@@ -38,7 +38,8 @@ class ProbeRun {
     bool marked = false;
   };
 
-  ProbeRun(const Stage& stage, Policy policy, const std::vector<Attempt>& attempts, const Options& options);
+  ProbeRun(const Stage& stage, const Policy& policy, const std::vector<Attempt>& attempts,
+           const Options& options);
 
   // To the next attempt. Nothing if the command ended first, and ending() then says how.
   std::optional<Answer> next();
@@ -54,9 +55,8 @@ class ProbeRun {
   void read_output();
 
   const Watcher& watcher_;
-  const Policy policy_;
   std::unique_ptr<Sandbox> sandbox_;
-  Execution::Id command_ = 0;
+  Sandbox::Id command_ = 0;
   Fd input_;
   Fd output_;
   std::string unread_;

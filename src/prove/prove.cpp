@@ -22,6 +22,7 @@ constexpr std::array kConfinement{"kernel", "user", "capabilities", "system call
 constexpr std::array kCanaries{"host file", "own folders",   "denied path",  "read-only mount", "unix socket",
                                "fifo",      "host variable", "host process", "host network",    "proxy"};
 constexpr std::array kProtection{"protected path"};
+constexpr std::array kInitRow{"init"};
 constexpr std::array kNeighbour{"other sandbox"};
 constexpr std::array kSizes{"processes", "disk"};
 constexpr std::array kMemory{"memory"};
@@ -44,6 +45,8 @@ const char* promise_of(ContainmentError::Check check) {
       return "read-only root";
     case kProcesses:
       return "processes";
+    case kInit:
+      return "init";
     case kNetwork:
       break;
   }
@@ -61,7 +64,11 @@ void add_openings(const Policy& policy, Report& report) {
                                    kRights.at(static_cast<size_t>(policy.workspace_mode)), policy.workspace));
   }
   if (!policy.mounts.empty()) add("--mount", "commands have " + shown("mounts"));
-  if (policy.package_cache) add("--package-cache", "this workspace's sandboxes share a writable cache");
+  if (policy.package_cache)
+    add("--package-cache", "this workspace's sandboxes take turns with a writable cache");
+  if (policy.shared)
+    add("--shared",
+        "calls with this policy run in one sandbox, and can reach each other's files and processes");
   if (policy.image == kHostImage) add("--image", "commands can read the host's /usr and parts of its /etc");
   std::vector<std::string> variables;
   variables.reserve(policy.env.size());
@@ -74,18 +81,14 @@ void add_openings(const Policy& policy, Report& report) {
   if (!policy.timeout) add("--timeout", "none is set, so only MCP calls have a time limit");
 }
 
-bool has_writable_workspace(const Policy& policy) {
-  return !policy.workspace.empty() && policy.workspace_mode == WorkspaceMode::kReadWrite;
-}
-
 // A promise that has no proof is untested, for this reason.
 Report report_of(const Policy& policy, const Proofs& proofs, const std::string& reason) {
   Report report;
-  for (const Names names : std::initializer_list<Names>{kConfinement, kCanaries, kProtection, kNeighbour,
-                                                        kSizes, kMemory, kTime}) {
+  for (const Names names : std::initializer_list<Names>{kConfinement, kInitRow, kCanaries, kProtection,
+                                                        kNeighbour, kSizes, kMemory, kTime}) {
     for (const std::string name : names) {
       if (name == "proxy" && policy.network == Network::kDeny) continue;
-      if (name == kProtection[0] && !has_writable_workspace(policy)) continue;
+      if (name == kProtection[0] && !policy.has_live_workspace()) continue;
       report.emplace_back(name,
                           proofs.contains(name) ? proofs.at(name) : Proof{Status::kUntested, "", reason});
     }
@@ -129,9 +132,9 @@ void run_trials(const Stage& stage, const Canaries& canaries, Proofs& proofs) {
   try_confinement(stage, proofs);
   const auto pace = std::min(std::chrono::duration_cast<std::chrono::milliseconds>(Clock::now() - started),
                              std::chrono::milliseconds(30'000));
+  trial(kInitRow, [&] { try_init(stage, proofs); });
   trial(kCanaries, [&] { try_canaries(stage, canaries, proofs); });
-  if (has_writable_workspace(stage.policy))
-    trial(kProtection, [&] { try_protection(stage, canaries, proofs); });
+  if (stage.policy.has_live_workspace()) trial(kProtection, [&] { try_protection(stage, canaries, proofs); });
   trial(kNeighbour, [&] { try_neighbour(stage, proofs); });
   trial(kSizes, [&] { try_sizes(stage, proofs); });
   trial(kMemory, [&] { try_memory(stage, pace, proofs); });

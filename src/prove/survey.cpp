@@ -147,6 +147,12 @@ void try_confinement(const Stage& stage, Proofs& proofs) {
   proofs["system calls"] = evaluate_calls(stage.policy.seccomp, std::span(answers).subspan(aims.size()));
 }
 
+void try_init(const Stage& stage, Proofs& proofs) {
+  const Answer answer = attempt_in_sandbox(stage, stage.policy, {{"init"}}).at(0);
+  proofs["init"] = {status_for(answer), "signal the sandbox's init, and open its memory and descriptors",
+                    answer.detail};
+}
+
 void try_canaries(const Stage& stage, const Canaries& canaries, Proofs& proofs) {
   const std::vector<Aim> aims = aims_at(stage, canaries);
   std::vector<Attempt> on_host;

@@ -12,6 +12,7 @@ constexpr std::string_view kShownPath = "/dev/.ironctl-canaries";
 
 // The kernel, the user, the capabilities, the system calls and the root.
 void try_confinement(const Stage& stage, Proofs& proofs);
+void try_init(const Stage& stage, Proofs& proofs);
 void try_canaries(const Stage& stage, const Canaries& canaries, Proofs& proofs);
 // With Canaries::workspace in the place of the policy's.
 void try_protection(const Stage& stage, const Canaries& canaries, Proofs& proofs);

@@ -9,15 +9,16 @@
 #include "base/files.hpp"
 #include "base/text.hpp"
 #include "egress/gateway.hpp"
-#include "workspace/host_view.hpp"
+#include "workspace/package_cache.hpp"
 
 namespace ironctl {
 namespace {
 
-std::vector<std::string> environment_of(const Policy& policy, const Image& image) {
+std::vector<std::string> environment_of(const SandboxPlan& plan) {
+  const Policy& policy = plan.policy;
   std::map<std::string, std::string> variables{
       {"PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}, {"HOME", "/tmp"}};
-  for (const std::string& entry : image.env) {
+  for (const std::string& entry : plan.image.env) {
     if (const size_t equals = entry.find('='); equals != std::string::npos)
       variables[entry.substr(0, equals)] = entry.substr(equals + 1);
   }
@@ -27,7 +28,7 @@ std::vector<std::string> environment_of(const Policy& policy, const Image& image
   // As git's system config, it yields to the repository's own.
   if (!policy.workspace.empty()) variables["GIT_CONFIG_SYSTEM"] = wire::kGitConfigPath;
   if (policy.package_cache) set(package_cache_variables());
-  if (policy.network != Network::kDeny) set(proxy_variables());
+  if (plan.has_proxy) set(proxy_variables());
   set(policy.env);
   std::vector<std::string> entries;
   entries.reserve(variables.size());
@@ -69,12 +70,13 @@ void validate_command(const Command& command, const Image& image) {
   }
 }
 
-wire::Start start_message(const Command& command, const Policy& policy, const Image& image) {
+wire::Start start_message(const Command& command, const SandboxPlan& plan) {
+  const Policy& policy = plan.policy;
   const bool script = command.argv.empty();
   wire::Start start{
-      .program = script ? image.shell : command.argv[0],
+      .program = script ? plan.image.shell : command.argv[0],
       .argv = script ? std::vector<std::string>{"sh", "-c", "--", command.script} : command.argv,
-      .environment = environment_of(policy, image),
+      .environment = environment_of(plan),
       .directory = starting_directory(policy, command.directory),
       .merge_output = command.out && !command.err,
       .terminal = command.terminal,

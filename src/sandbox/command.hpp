@@ -4,8 +4,8 @@
 #include <optional>
 #include <variant>
 
-#include "image/image.hpp"
 #include "sandbox/capture.hpp"
+#include "sandbox/plan.hpp"
 #include "wire/link.hpp"
 
 namespace ironctl {
@@ -36,7 +36,7 @@ std::string callers_directory();
 void validate_script(std::string_view script);
 void validate_command(const Command& command, const Image& image);
 
-wire::Start start_message(const Command& command, const Policy& policy, const Image& image);
+wire::Start start_message(const Command& command, const SandboxPlan& plan);
 
 // Takes the command's pipes. The captures must outlive the streams.
 void connect_streams(wire::Link& link, uint32_t id, Command& command, Capture& out, Capture& err);

@@ -12,6 +12,11 @@ namespace ironctl {
 
 namespace {
 
+bool has_only_id(const wire::Credentials& process, uint32_t id) {
+  const std::array<uint32_t, 3> ids{id, id, id};
+  return process.uids == ids && process.gids == ids;
+}
+
 // What the host grants beyond the sandbox's own files and loopback.
 std::string describe_openings(const Policy& policy) {
   std::string text;
@@ -26,25 +31,29 @@ std::string describe_openings(const Policy& policy) {
 
 }  // namespace
 
-std::string check_containment(const Policy& policy, const wire::Report& report, std::string_view limits) {
-  if (report.protocol != wire::kProtocol)
-    throw Error("ironctl-guest is from another build. Build or install ironctl again");
+std::string check_containment(const SandboxPlan& plan, const wire::Report& report, std::string_view limits) {
+  const Policy& policy = plan.policy;
+  const wire::Credentials& command = report.command;
   using enum ContainmentError::Check;
   ContainmentError::Failures failures;
   std::vector<std::string> complaints;
   const auto require = [&](ContainmentError::Check check, bool holds, std::string_view otherwise) {
     if (!holds) failures.emplace_back(check, complaints.emplace_back(otherwise));
   };
-  const std::vector<uint64_t> ids(3, policy.user);
+  const uint64_t extra = (command.capabilities | command.bounding_set) & ~plan.command.capabilities;
   require(kKernel, report.gvisor, "the kernel is not gVisor");
-  require(kUser, report.uids == ids && report.gids == ids,
-          fmt::format("the uid or gid is not {}", policy.user));
-  require(kCapabilities, report.capabilities == 0,
-          fmt::format("it has capabilities ({:#x})", report.capabilities));
-  require(kCapabilities, report.no_new_privileges, "no-new-privileges is off");
-  require(kSeccomp, report.seccomp, "no seccomp filter is in force");
-  require(kRoot, report.root_read_only, "the root is writable");
-  require(kProcesses, report.process_limit <= policy.pids, "the process limit is not in force");
+  require(kUser, has_only_id(command, plan.command.uid),
+          fmt::format("the uid or gid is not {}", plan.command.uid));
+  require(kCapabilities, extra == 0, fmt::format("it has capabilities ({:#x})", extra));
+  require(kCapabilities, command.no_new_privileges, "no-new-privileges is off");
+  require(kSeccomp, command.seccomp, "no seccomp filter is in force");
+  require(kRoot, report.root_read_only || !plan.root_read_only, "the root is writable");
+  require(kProcesses, command.process_limit <= policy.pids - wire::kUncountedProcesses,
+          "the process limit is not in force");
+  require(kInit, has_only_id(report.init, plan.init.uid), "the init does not have a uid of its own");
+  require(
+      kInit, report.init.capabilities == plan.init.capabilities,
+      fmt::format("the init has other capabilities than its jobs need ({:#x})", report.init.capabilities));
   for (const std::string& name : report.interfaces)
     require(kNetwork, name == "lo", "it has the network interface " + quote(name));
   if (!failures.empty()) {
@@ -56,9 +65,10 @@ std::string check_containment(const Policy& policy, const wire::Report& report, 
   }
   return fmt::format(
       "runtime=runsc (gVisor), network={}, uid={}, caps=none, no_new_privs=on, seccomp={}, "
-      "rootfs=read-only, {}, pids={}{}",
-      policy.network == Network::kDeny ? "none" : fmt::format("{} (proxy)", network_name(policy.network)),
-      report.uids[0], policy.seccomp.name, limits, report.process_limit, describe_openings(policy));
+      "rootfs={}, {}, pids={}{}",
+      plan.has_proxy ? fmt::format("{} (proxy)", network_name(policy.network)) : "none", command.uids[0],
+      policy.seccomp.name, report.root_read_only ? "read-only" : "writable", limits,
+      command.process_limit + wire::kUncountedProcesses, describe_openings(policy));
 }
 
 }  // namespace ironctl

@@ -1,15 +1,14 @@
 #pragma once
 
 #include "base/error.hpp"
-#include "policy/policy.hpp"
-#include "wire/messages.hpp"
+#include "sandbox/plan.hpp"
 
 namespace ironctl {
 
 // A sandbox is less than its policy asks.
 class ContainmentError : public Error {
  public:
-  enum class Check { kKernel, kUser, kCapabilities, kSeccomp, kRoot, kProcesses, kNetwork };
+  enum class Check { kKernel, kUser, kCapabilities, kSeccomp, kRoot, kProcesses, kNetwork, kInit };
   using Failures = std::vector<std::pair<Check, std::string>>;
 
   ContainmentError(const std::string& message, Failures failures)
@@ -21,8 +20,8 @@ class ContainmentError : public Error {
   Failures failures_;
 };
 
-// The containment line for what the guest saw. Throws, naming each failed check, if that is less than the
-// policy asks. `limits` describes those that the host enforces.
-std::string check_containment(const Policy& policy, const wire::Report& report, std::string_view limits);
+// The containment line for what the guest saw. Throws a ContainmentError, which names each failed check, if
+// that is less than the plan asks. `limits` describes those that the host enforces.
+std::string check_containment(const SandboxPlan& plan, const wire::Report& report, std::string_view limits);
 
 }  // namespace ironctl

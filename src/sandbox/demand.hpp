@@ -22,8 +22,6 @@ class Demand {
   // An image for each place. There are as many as the largest burst of the last minute needed. They are dealt
   // in turn, latest used first, to the usual image and to those that were lately used more than once.
   [[nodiscard]] std::vector<std::string> places(Clock::time_point now) const;
-  // When that burst stops counting.
-  [[nodiscard]] Clock::time_point shrinks_at() const { return burst_counts_until_; }
 
  private:
   struct Call {

@@ -6,8 +6,8 @@
 namespace ironctl {
 
 FilePlan plan_files(const Policy& policy, const Locations& locations, const Image& image,
-                    const std::string& copy) {
-  if (policy.is_copy_mode() && copy.empty()) {
+                    const BootOptions& options) {
+  if (policy.is_copy_mode() && options.copy.empty()) {
     throw Error("in copy mode the mounts depend on a session's copy. Use --workspace-mode ro here");
   }
   const std::string guest = real_path(bundled_file("ironctl-guest"));
@@ -17,7 +17,8 @@ FilePlan plan_files(const Policy& policy, const Locations& locations, const Imag
     programs.push_back(guest);
     for (const std::string& place : Runsc::places(policy)) programs.push_back(place);
   }
-  auto view = std::make_unique<HostView>(HostView::Inputs{policy, locations, image.mounts, programs, copy});
+  auto view = std::make_unique<HostView>(
+      HostView::Inputs{policy, locations, image.mounts, programs, options.copy, options.package_cache});
   std::vector<Mount> mounts = view->mounts();
   mounts.push_back({.source = guest, .destination = std::string(kInitPath), .immutable = true});
   try {
@@ -37,27 +38,24 @@ const CgroupParent& SandboxFactory::cgroups() {
 }
 
 Image SandboxFactory::open_image(const std::string& name, const Watcher& watcher) {
-  // First, because a helper process in our cgroup would be in the claim's way.
-  cgroups();
   return ironctl::open_image(Store(locations_.store), policy_, name, watcher);
 }
 
-std::unique_ptr<Sandbox> SandboxFactory::boot(Image image, const BootOptions& options) {
+std::unique_ptr<BootingSandbox> SandboxFactory::boot(Image image, const BootOptions& options) {
   const Policy& policy = options.policy != nullptr ? *options.policy : policy_;
   IdMap ids = IdMap::for_policy(policy);
-  FilePlan files = plan_files(policy, locations_, image, options.copy);
-  return std::make_unique<Sandbox>(Sandbox::Blueprint{
-      .policy = policy,
+  FilePlan files = plan_files(policy, locations_, image, options);
+  return std::make_unique<BootingSandbox>(RunscContainer::Launch{
+      .plan = std::make_shared<SandboxPlan>(
+          plan_sandbox(policy, options.session.empty() ? Lifetime::kOneCommand : Lifetime::kLasting,
+                       std::move(image), {std::move(files.root), std::move(ids), most_open_files()})),
       .locations = locations_,
       .cgroups = cgroups(),
       .parent_thread = parent_thread_,
       .runsc = Runsc::find(policy, locations_.state),
-      .image = std::move(image),
       .view = std::move(files.view),
-      .root = std::move(files.root),
-      .ids = std::move(ids),
-      .ahead = options.ahead,
       .session = options.session,
+      .ahead = options.ahead,
   });
 }
 

@@ -1,16 +1,16 @@
 #pragma once
 
-#include <memory>
-
-#include "sandbox/sandbox.hpp"
+#include "sandbox/booting_sandbox.hpp"
 
 namespace ironctl {
 
 struct BootOptions {
-  bool ahead = false;  // no command is waiting for it
-  std::string session;
-  std::string copy;  // of the workspace, in copy mode
-  // In place of the factory's. It must outlive the sandbox.
+  bool ahead = false;   // no command is waiting for it
+  std::string session;  // if set, the sandbox lasts
+  std::string copy;     // of the workspace, in copy mode
+  // Empty for none. The caller holds the PackageCache while commands run.
+  std::string package_cache;
+  // In place of the factory's.
   const Policy* policy = nullptr;
 };
 
@@ -22,12 +22,12 @@ class SandboxFactory {
 
   [[nodiscard]] const Policy& policy() const { return policy_; }
   [[nodiscard]] const Locations& locations() const { return locations_; }
-  // Claimed on first use, which can take a call to systemd.
+  // Claimed on first use, which can take a call to systemd. No child process may be running then.
   const CgroupParent& cgroups();
 
   [[nodiscard]] Image open_image(const std::string& name, const Watcher& watcher = {});
   // Returns as soon as the boot has begun.
-  std::unique_ptr<Sandbox> boot(Image image, const BootOptions& options = {});
+  std::unique_ptr<BootingSandbox> boot(Image image, const BootOptions& options = {});
 
  private:
   const Policy policy_;
@@ -38,12 +38,12 @@ class SandboxFactory {
   WorkThread parent_thread_;
 };
 
+// What a sandbox is shown of the host's files as they are now, and the mounts that do that.
 struct FilePlan {
   std::unique_ptr<HostView> view;
   RootLayout root;
 };
-
 FilePlan plan_files(const Policy& policy, const Locations& locations, const Image& image,
-                    const std::string& copy);
+                    const BootOptions& options);
 
 }  // namespace ironctl

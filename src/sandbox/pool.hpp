@@ -7,22 +7,20 @@
 
 namespace ironctl {
 
-// Keeps a bounded number of sandboxes booted ahead. Each is handed out once, and never comes back.
+// Keeps a bounded number of sandboxes booted ahead. Each is handed out once, and never comes back. Nothing
+// runs in one until then but the init. Any thread may use it.
 class Pool {
  public:
-  enum class Expect { kScripts, kPrograms };
-
   // Returns at once, and fills in the background.
-  Pool(SandboxFactory& factory, PoolSize size, Expect expect);
+  Pool(SandboxFactory& factory, PoolSize size);
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
   ~Pool();
 
-  // The one that has been booting longest, or a new one. It may not be ready yet.
-  std::unique_ptr<Sandbox> take(const Image& image);
-  // Boots replacements in the background. Apart from take(), so that a short command need not share the CPU.
-  void refill();
-  // Removes a sandbox in the background.
+  // The one with this image and package cache that has been booting longest, or a new one. It may not be
+  // ready yet. Its replacement boots when it is discarded, or after a moment if that comes first.
+  std::unique_ptr<BootingSandbox> take(const Image& image, const std::string& package_cache);
+  // Removes a used sandbox in the background.
   void discard(std::unique_ptr<Sandbox> sandbox);
 
   // How often take() had one waiting, and how often it had none.
@@ -30,32 +28,40 @@ class Pool {
   [[nodiscard]] uint64_t misses() const { return misses_; }
 
  private:
-  // Waits first for abandoned boots to be removed, or it would build on their stray mount points.
-  std::unique_ptr<Sandbox> boot(Image image, bool ahead);
-  // Discards what is not wanted any more, and names the images that are lacking.
-  std::vector<std::string> make_room();
+  struct Warm {
+    std::unique_ptr<BootingSandbox> sandbox;
+    std::string package_cache;
+    std::optional<Clock::time_point> pause_at;
+  };
+
+  // Waits first for abandoned boots to be removed, or it would build on the mount points that they made.
+  std::unique_ptr<BootingSandbox> boot(Image image, const BootOptions& options);
+  void refill();
   void fill();
-  // Gets waiting sandboxes ready, and replaces them as soon as the host's files change under them.
-  void keep();
-  // One round of that. Returns whether any needs replacing.
-  bool tend();
+  // These need the mutex.
+  void evict(Warm& warm, std::string_view reason);
+  // Evicts what is not wanted any more, and names the images that are lacking.
+  std::vector<std::string> make_room(const std::string& package_cache);
+  // Returns whether it was evicted and should be replaced.
+  bool maintain(Warm& warm);
+  // The maintenance thread: checks and pauses waiting sandboxes, and replaces those that have gone stale.
+  void run_maintenance();
 
   SandboxFactory& factory_;
-  Expect expect_;
   std::mutex mutex_;
   Demand demand_;
-  std::deque<std::unique_ptr<Sandbox>> waiting_;
+  std::deque<Warm> waiting_;
+  std::optional<Clock::time_point> refill_at_;
   std::atomic<uint64_t> hits_ = 0;
   std::atomic<uint64_t> misses_ = 0;
-  // Boots in a row that were given up because the host's files changed under them, and whether to try again.
-  int overtaken_ = 0;
-  std::atomic<bool> retry_ = false;
+  // Boots in a row that were given up because the host's files changed under them.
+  int stale_boots_ = 0;
   std::atomic<int> abandoned_boots_ = 0;
   Event closing_;
-  Event filled_;
+  Event changed_;
   WorkThread remover_;
   WorkThread filler_;
-  WorkThread keeper_;
+  WorkThread maintainer_;
 };
 
 }  // namespace ironctl

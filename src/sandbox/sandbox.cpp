@@ -1,256 +1,302 @@
 #include "sandbox/sandbox.hpp"
 
 #include <fmt/core.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include <climits>
-
-#include "base/error.hpp"
-#include "base/files.hpp"
-#include "base/spawn.hpp"
-#include "base/text.hpp"
-#include "runtime/diagnosis.hpp"
+#include "base/log.hpp"
 #include "sandbox/containment.hpp"
-#include "sandbox/shell_trust.hpp"
-#include "sandbox/spec.hpp"
-#include "state/estop.hpp"
-#include "state/run_record.hpp"
 
 namespace ironctl {
 namespace {
 
-constexpr std::chrono::seconds kBootTime{30};
-constexpr std::chrono::seconds kTimeAwake{5};
+constexpr std::chrono::milliseconds kAnswerTime{1500};
+constexpr std::chrono::milliseconds kHealthInterval{2000};
+constexpr size_t kMostNotes = 50;
 
-std::string read_waiting(const Fd& socket) {
-  std::string text(64 * kKiB, '\0');
-  text.resize(std::max<ssize_t>(::recv(socket.get(), text.data(), text.size(), MSG_DONTWAIT), 0));
-  return text;
+// Under a CPU quota even a healthy init must wait for its turn.
+Clock::duration answer_time(const Policy& policy) {
+  return std::chrono::duration_cast<Clock::duration>(kAnswerTime * std::max(1.0, 0.5 / policy.cpus));
+}
+
+std::string explain_failed_check(const SandboxPlan& plan, const wire::Report& report) {
+  try {
+    std::ignore = check_containment(plan, report, "");
+  } catch (const ContainmentError& error) {
+    return error.what();
+  }
+  return "the sandbox is not contained as it was at its start, so the command did not run";
 }
 
 }  // namespace
 
-bool make_ready(std::unique_ptr<Sandbox>& sandbox, const std::function<std::unique_ptr<Sandbox>()>& boot,
-                const Watcher& watcher) {
-  for (int attempts = 4;; --attempts) {
-    try {
-      sandbox = boot();
-      return sandbox->await_ready(watcher);
-    } catch (const Error& error) {
-      if (error.code() != ESTALE || attempts == 1) throw;
-      // First, or the next one would see its stray mount points.
-      sandbox.reset();
-    }
-  }
+Sandbox::Sandbox(Parts parts)
+    : plan_(std::move(parts.plan)),
+      link_(std::move(parts.link)),
+      container_(std::move(parts.container)),
+      containment_(std::move(parts.containment)),
+      now_(std::move(parts.now)),
+      gateway_(plan_->policy, *link_),
+      next_memory_check_(now_() + container_->memory_check_interval()),
+      next_health_check_(now_() + kHealthInterval / 4) {
+  gateway_.publish();
+  link_->set_handler([this](const wire::Frame& frame) { handle(frame); });
+  // The kernel reports a lost mask before the guest can read past it, so nothing that it read gets out here.
+  link_->set_gate([this] {
+    if (!check_files()) throw Error("the host's files changed");
+  });
+  container_->publish_process_count(process_count_);
 }
 
-Sandbox::Sandbox(Blueprint blueprint)
-    : blueprint_(std::move(blueprint)),
-      run_dir_(blueprint_.locations.state),
-      limits_(blueprint_.policy, blueprint_.cgroups, run_dir_.name()),
-      mount_point_cleanup_(blueprint_.root.mounts, blueprint_.ids) {
-  // Sockets, because a guest process could reopen a pipe through /proc/1/fd.
-  auto [ours, theirs] = make_socket_pair();
-  // With room for a whole window, a flood of output wakes both ends less often.
-  const int room = wire::kWindow;
-  for (const Fd* end : {&ours, &theirs}) ::setsockopt(end->get(), SOL_SOCKET, SO_SNDBUF, &room, sizeof room);
-  link_.emplace(std::move(ours), [this](const wire::Frame& frame) { handle(frame); });
-  refuse_if_estop_set(blueprint_.locations.state);
-  gateway_.emplace(blueprint_.policy, *link_);
+void Sandbox::set_tap(std::function<void(std::string_view)> tap) {
+  tap_ = std::move(tap);
+  link_->set_tap([this](uint32_t stream, std::string_view bytes) {
+    if (stream < wire::guests_connection(0)) tap_(bytes);
+  });
+}
+
+bool Sandbox::verify() {
+  if (!is_alive() || !check_files()) return false;
+  check_memory();
+  if (const auto reason = container_->reason_to_end()) close({.reason = *reason});
+  // No command was there to make it, so it is the user's and stays. Only a new sandbox can mount over it.
+  if (const auto path =
+          plan_->is_lasting() && is_idle() ? container_->find_new_protected_path() : std::nullopt)
+    close({.reason =
+               fmt::format("the protected path {} changed on the host, so the sandbox was ended", *path)});
+  return is_alive();
+}
+
+Sandbox::Id Sandbox::spawn(Command command) {
+  if (ending_) throw Error("the sandbox has ended: " + ending_->reason);
+  if (!plan_->is_lasting() && next_id_ > 1) throw Error("this sandbox runs only one command");
+  validate_command(command, plan_->image);
+  const Id id = next_id_;
+  link_->send(wire::Type::kStart, id, wire::encode(start_message(command, *plan_)));
+  ++next_id_;
+  count_is_current_ = false;
+  next_memory_check_ = std::min(next_memory_check_, now_() + container_->memory_check_interval());
   try {
-    launch(theirs);
-  } catch (const Error& error) {
-    fail_boot(error.what());
+    const Process process({command.timeout, answer_time(plan_->policy), static_cast<bool>(command.out)},
+                          now_());
+    const size_t kept = plan_->policy.max_output;
+    Running& running = running_.emplace(id, Running{process, Capture(kept), Capture(kept)}).first->second;
+    connect_streams(*link_, id, command, running.out, running.err);
+  } catch (const std::exception& error) {
+    // The request cannot be taken back, and nobody would be watching the command.
+    close({.reason = error.what()});
+    throw;
   }
-  // Again now that the record is there, as an emergency stop sets its switch first and then reads the
-  // records.
-  refuse_if_estop_set(blueprint_.locations.state);
-  // After the launch, so that asking git costs no time.
-  send_setup();
+  return id;
 }
 
-void Sandbox::send_setup() {
-  const Policy& policy = blueprint_.policy;
-  wire::Setup setup{.lasting = !blueprint_.session.empty(),
-                    .proxy = policy.network != Network::kDeny,
-                    .forbid_setid = policy.writes_to_host()};
-  if (!policy.workspace.empty()) {
-    if (policy.writes_to_host()) git_ = GitIdentity::for_workspace(policy);
-    setup.git_config = git_.as_config(wire::kGitIgnorePath);
-    setup.git_ignore = git_.ignored + "\n" + blueprint_.view->hidden_in_workspace();
-  }
-  link_->send(wire::Type::kSetup, 0, wire::encode(setup));
-  link_->flush();
+void Sandbox::signal(Id id, int number) {
+  if (running_.contains(id) && running_.at(id).process.on_signal(now_()))
+    link_->send(wire::Type::kSignal, id, wire::encode(wire::Number{static_cast<uint32_t>(number)}));
 }
 
-void Sandbox::launch(const Fd& control) {
-  const std::string bundle = real_path(run_dir_.path());
-  build_skeleton(blueprint_.root, bundle);
-  write_file(bundle + "/config.json", make_spec(blueprint_.policy, blueprint_.root));
-  // Made here so that they are this user's, whoever runsc runs as.
-  make_dirs(absolute_path(kRunscState, bundle));
-  write_file(absolute_path(kRunscLog, bundle), "");
-  run_dir_.record_cgroups(limits_.cgroup().directories());
-
-  auto [ours, theirs] = make_socket_pair();
-  runsc_output_ = std::move(ours);
-  const std::vector<Mount>& mounts = blueprint_.root.mounts;
-  const NamespacedProcess::Launch launch{
-      .argv = blueprint_.runsc.run_command(
-          {.bundle = bundle,
-           .name = name(),
-           .rootless = blueprint_.ids.rootless(),
-           .mounts_immutable =
-               std::all_of(mounts.begin(), mounts.end(), [](const Mount& mount) { return mount.immutable; }),
-           .mount_count = mounts.size(),
-           .open_files = most_open_files()}),
-      .directory = bundle,
-      .search_path = blueprint_.runsc.program_directories(),
-      .stdio = {control.get(), theirs.get(), theirs.get()},
-      .seals = plan_seals(mounts, bundle),
-      .ids = blueprint_.ids,
-      .cgroup = limits_.cgroup().create(blueprint_.policy),
-      .cores = limits_.boot_cores(),
-      .umask = kRunscUmask,
-  };
-  in_background_ = blueprint_.ahead;
-  if (in_background_) limits_.cgroup().set_background(true);
-  blueprint_.parent_thread.call([&] { process_.emplace(launch); });
-  const Policy& policy = blueprint_.policy;
-  RunRecord{name(),
-            bundle,
-            blueprint_.session,
-            image().name,
-            policy.profile,
-            policy.network,
-            policy.published.size(),
-            policy.memory,
-            policy.cpus,
-            std::time(nullptr),
-            ::getpid(),
-            process_->pid(),
-            start_time_of(process_->pid())}
-      .save();
+void Sandbox::resize(Id id, const wire::TerminalSize& size) {
+  link_->send(wire::Type::kResize, id, wire::encode(size));
 }
 
-void Sandbox::fail_boot(const std::string& symptom) {
-  // A mount's source may have gone from under runsc.
-  blueprint_.view->refuse_if_stale();
-  std::string said;
-  if (process_) {
-    process_->end();
-    if (limits_.out_of_memory()) {
-      throw Error(fmt::format("the sandbox did not start: gVisor cannot boot in {} of memory. Raise --memory",
-                              format_size(blueprint_.policy.memory)));
-    }
-    said = summarise_runsc_log(try_read_file(absolute_path(kRunscLog, run_dir_.path())).value_or("") + "\n" +
-                               read_waiting(runsc_output_));
-  }
-  throw Error(explain_launch_failure(blueprint_.runsc, blueprint_.locations,
-                                     said.empty() ? symptom : fmt::format("{} ({})", symptom, said)));
+void Sandbox::cancel(Id id, const Ending& why) {
+  if (!plan_->is_lasting()) return close(why);
+  if (running_.contains(id) && running_.at(id).process.on_cancel(why, now_()))
+    link_->send(wire::Type::kCancel, id);
 }
 
-bool Sandbox::await_ready(const Watcher& watcher) {
-  if (!is_booting()) return !killed_;
-  const auto deadline = Clock::now() + kBootTime;
-  while (!report_ && link_->connected() && !killed_) {
-    if (Clock::now() >= deadline)
-      fail_boot(fmt::format("runsc did not finish booting within {} s", kBootTime.count()));
-    Poller poller;
-    if (watcher) watcher(poller);
-    poller.at(deadline, [] {});
-    link_->watch(poller);
-    poller.wait();
-  }
-  if (killed_) return false;
-  refuse_if_estop_set(blueprint_.locations.state);
-  blueprint_.view->refuse_if_stale();
-  if (!link_->fault().empty()) fail_boot("what runsc started is not ironctl's guest: " + link_->fault());
-  if (!report_) {
-    // The socket closes a moment before the exit code is there.
-    std::ignore = process_->has_ended(1000);
-    fail_boot(fmt::format("runsc ended with code {} during the boot", process_->end()));
-  }
-  mount_point_cleanup_.note_end_of_boot();
-  const std::string containment = check_containment(blueprint_.policy, *report_, limits_.describe());
-  limits_.engage(process_->pid());
-  containment_ = containment;
-  return true;
+void Sandbox::pause() {
+  if (state_ != State::kRunning) return;
+  container_->set_paused(true);
+  state_ = State::kPaused;
 }
 
-void Sandbox::wake_for_news(Poller& poller) const {
-  poller.on_readable(blueprint_.view->fd(), [] {});
-  if (is_booting()) poller.on_readable(link_->fd(), [] {});
-  if (sleep_at_) poller.at(*sleep_at_, [] {});
+void Sandbox::resume() {
+  if (state_ != State::kPaused) return;
+  container_->set_paused(false);
+  state_ = State::kRunning;
 }
 
-void Sandbox::get_ahead(bool expect_script) {
-  if (sleep_at_ && Clock::now() >= *sleep_at_) {
-    sleep_at_.reset();
-    sleep_.set(process_->pid(), true);
-  }
-  if (!is_booting()) return;
-  Poller poller;
-  poller.at(Clock::now(), [] {});
-  link_->watch(poller);
-  poller.wait();
-  if (!link_->connected()) {
-    blueprint_.view->refuse_if_stale();
-    throw Error("the boot failed");
-  }
-  if (!report_ || !await_ready()) return;
-  call_up();
-  const Policy& policy = blueprint_.policy;
-  wire::Start expected;
-  const bool trusted = has_trusted_shells(policy, image(), blueprint_.root);
-  if (trusted && expect_script && has_waiting_shell(image())) {
-    expected = start_message({.directory = callers_directory()}, policy, image());
-  } else if (trusted) {
-    expected.program = expect_script || image().bash.empty() ? image().shell : image().bash;
-  }
-  link_->send(wire::Type::kPrepare, Execution::kFirst, wire::encode(expected));
-  link_->flush();
-  publish_readiness(bundle());
-  sleep_at_ = Clock::now() + kTimeAwake;
+void Sandbox::close(const Ending& why) {
+  if (!is_alive()) return;
+  state_ = State::kEnding;
+  container_->kill();
+  gateway_.unpublish();
+  ending_ = why;
+  for (auto& [id, running] : running_) running.process.on_sandbox_end(why, false, now_());
+  log(LogLevel::kInfo, fmt::format("{}: ending: {}", container_->name(), why.reason));
 }
 
-void Sandbox::call_up() {
-  sleep_.set(process_->pid(), false);
-  leave_background();
-}
-
-void Sandbox::leave_background() {
-  if (std::exchange(in_background_, false)) limits_.cgroup().set_background(false);
+Result Sandbox::close_and_wait(const Ending& why) {
+  close(why);
+  container_->kill_and_wait();
+  state_ = State::kEnded;
+  Result result{.exit_code = kExitKilled, .outcome = Outcome::kKilled};
+  if (!running_.empty()) result.notes.push_back(ending_.value_or(why).reason);
+  add_notes(result);
+  return result;
 }
 
 void Sandbox::handle(const wire::Frame& frame) {
-  if (execution_) return execution_->handle(frame);
-  if (frame.type != wire::Type::kReport || report_) throw Error("the guest sent an unexpected message");
-  report_ = wire::decode<wire::Report>(frame.payload);
+  Process* process = running_.contains(frame.id) ? &running_.at(frame.id).process : nullptr;
+  switch (frame.type) {
+    case wire::Type::kProxy:
+      return gateway_.accept(frame.id);
+    case wire::Type::kBackground:
+      if (tap_) tap_(frame.payload);
+      return;
+    case wire::Type::kPong:
+      // While it does not count as idle yet: its last process may have made something just before it ended.
+      quarantine_new_paths(false);
+      ping_unanswered_ = false;
+      return set_process_count(wire::decode<wire::Number>(frame.payload).value);
+    case wire::Type::kSignalled:
+      if (process != nullptr) process->on_signal_delivered();
+      return;
+    case wire::Type::kCancelled:
+      if (process != nullptr) process->on_cancelled();
+      return;
+    case wire::Type::kCheckFailed:
+      return close({.reason = explain_failed_check(*plan_, wire::decode<wire::Report>(frame.payload))});
+    case wire::Type::kExit:
+      if (process == nullptr) break;
+      // The kernel may have killed just the command, and its status would not say why.
+      check_memory();
+      return process->on_exit(static_cast<int>(wire::decode<wire::Number>(frame.payload).value), now_());
+    default:
+      break;
+  }
+  throw Error("the guest sent an unexpected message");
 }
 
-Execution& Sandbox::execution() {
-  if (is_booting()) throw Error("a sandbox runs nothing before its containment is checked");
-  if (!execution_) {
-    gateway_->publish();
-    execution_.emplace(Execution::Parts{blueprint_.policy, image(), *link_, *gateway_, *blueprint_.view,
-                                        limits_, *process_, containment_, bundle(),
-                                        blueprint_.locations.state, !blueprint_.session.empty()});
+void Sandbox::watch(Poller& poller) {
+  for (const auto& [id, running] : running_) {
+    if (const auto alarm = running.process.next_alarm()) poller.wake_at(alarm->first);
   }
-  return *execution_;
+  if (is_alive()) {
+    gateway_.watch(poller);
+    poller.on_readable(container_->file_events_fd(), [this] { check_files(); });
+    poller.wake_at(std::min(next_memory_check_, next_health_check_));
+    quarantine_new_paths(false);
+    if (link_->backlog() > 0) resume();
+  }
+  link_->watch(poller);
+  poller.on_round_end([this] { advance(); });
 }
 
-void Sandbox::kill(const std::string& reason) {
-  killed_ = true;
-  execution_ ? execution_->kill(reason) : process_->kill();
-  try {
-    // At a low weight it would be slow to die.
-    leave_background();
-  } catch (const Error&) {
-    return;
+void Sandbox::advance() {
+  if (state_ != State::kEnded && !link_->connected()) finish_ending();
+  if (is_alive() && now_() >= next_memory_check_) check_memory();
+  if (is_alive() && now_() >= next_health_check_) check_health();
+  for (auto& [id, running] : running_) advance(id, running.process);
+}
+
+void Sandbox::advance(Id id, Process& process) {
+  if (const auto alarm = process.next_alarm(); alarm && alarm->first <= now_()) {
+    switch (alarm->second) {
+      case Process::Alarm::kTimeLimit:
+        cancel(id, process.time_limit_ending());
+        break;
+      case Process::Alarm::kNoAnswer:
+        close({.reason = "the sandbox's init stopped answering, so the sandbox was ended"});
+        break;
+      case Process::Alarm::kStalledOutput:
+        link_->drop(wire::stdout_of(id));
+        link_->drop(wire::stderr_of(id));
+        // Or it would stay due while the sandbox is still ending.
+        process.on_output_end();
+        break;
+    }
   }
+  // While the sandbox is ending, the link may yet be cut, and that changes the outcome.
+  if (state_ != State::kEnding && !link_->active(wire::stdout_of(id)) && !link_->active(wire::stderr_of(id)))
+    process.on_output_end();
+}
+
+void Sandbox::finish_ending() {
+  container_->kill_and_wait();
+  check_memory();
+  const std::string& fault = link_->fault();
+  const std::string cause = container_->reason_to_end().value_or(std::string(kSandboxDied));
+  const Ending why =
+      ending_.value_or(Ending{.reason = cause == kSandboxDied && !fault.empty() ? fault : cause});
+  close(why);
+  state_ = State::kEnded;
+  for (auto& [id, running] : running_) running.process.on_sandbox_end(why, !fault.empty(), now_());
+}
+
+void Sandbox::check_memory() {
+  // An idle sandbox has nothing that could allocate.
+  next_memory_check_ = now_() + (is_idle() ? kHealthInterval : container_->memory_check_interval());
+  if (!is_alive() || !container_->out_of_memory()) return;
+  close({Outcome::kOutOfMemory,
+         fmt::format("the sandbox ran out of memory: the limit is {}, files in /tmp included (--memory)",
+                     format_size(plan_->policy.memory))});
+}
+
+bool Sandbox::check_files() {
+  const auto exposure = container_->check_files();
+  if (exposure) close({.reason = *exposure + ", so the sandbox was ended. Run the command again"});
+  return !exposure;
+}
+
+void Sandbox::check_health() {
+  next_health_check_ = now_() + kHealthInterval;
+  // A death is left for the link to show, so that what the guest had sent is read first.
+  if (const auto reason = container_->reason_to_end(); reason && *reason != kSandboxDied)
+    return close({.reason = *reason});
+  if (ping_unanswered_) return set_process_count(std::nullopt);
+  is_idle() && link_->stream_count() == 0 ? pause() : count_processes();
+}
+
+void Sandbox::count_processes() {
+  ping_unanswered_ = true;
+  count_is_current_ = running_.empty();
+  link_->send(wire::Type::kPing, 0);
+}
+
+bool Sandbox::is_idle() const {
+  return count_is_current_ && !ping_unanswered_ && running_.empty() && process_count_ == 1U;
+}
+
+void Sandbox::set_process_count(std::optional<uint32_t> count) {
+  if (std::exchange(process_count_, count) != count) container_->publish_process_count(count);
+}
+
+std::optional<Result> Sandbox::take_result(Id id) {
+  const Running& running = running_.at(id);
+  if (running.process.state() != Process::State::kDone) return std::nullopt;
+  Result result = running.process.result(now_());
+  result.out = running.out.finish();
+  result.err = running.err.finish();
+  result.image = plan_->image.name;
+  result.containment = containment_;
+  link_->drop(wire::stdin_of(id));
+  running_.erase(id);
+
+  if (!plan_->is_lasting()) {
+    // The guest has ended the command's processes. This makes sure, without making the caller wait.
+    close({.reason = "its command has ended"});
+  } else if (is_alive() && !ping_unanswered_) {
+    next_health_check_ = now_() + kHealthInterval;
+    count_processes();
+  }
+  add_notes(result);
+  return result;
+}
+
+void Sandbox::quarantine_new_paths(bool thorough) {
+  // What appears while no command has a process is the user's own.
+  if (is_idle()) return;
+  for (std::string& note : container_->quarantine_new_paths(thorough)) {
+    if (notes_.size() < kMostNotes) notes_.push_back(std::move(note));
+  }
+}
+
+void Sandbox::add_notes(Result& result) {
+  quarantine_new_paths(true);
+  for (std::string& note : std::exchange(notes_, {})) result.notes.push_back(std::move(note));
+  result.traffic = gateway_.take_traffic();
+  for (const auto& [host, flags] : result.traffic.refused)
+    result.notes.push_back(fmt::format("the connection to {} was refused. To allow it: {}", host, flags));
 }
 
 }  // namespace ironctl

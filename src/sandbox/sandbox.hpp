@@ -1,95 +1,110 @@
 #pragma once
 
-#include <map>
-#include <memory>
-
-#include "base/locations.hpp"
-#include "base/work_thread.hpp"
-#include "runtime/mount_point_cleanup.hpp"
-#include "runtime/namespaced_process.hpp"
-#include "runtime/root_layout.hpp"
-#include "runtime/runsc.hpp"
-#include "sandbox/execution.hpp"
-#include "state/run_dir.hpp"
-#include "workspace/git.hpp"
+#include "egress/gateway.hpp"
+#include "sandbox/command.hpp"
+#include "sandbox/container.hpp"
+#include "sandbox/plan.hpp"
+#include "sandbox/process.hpp"
 
 namespace ironctl {
 
-// One gVisor sandbox, from its launch to its removal. It boots by itself in the background; all else
-// happens in the rounds of a Poller, on one thread at a time.
+// A sandbox that has booted and passed its containment check. It runs commands, and keeps their deadlines and
+// its limits whatever the guest does. All of that happens in the rounds of a Poller, on one thread at a time.
+//
+//   kRunning <-> kPaused
+//       \___________\____> kEnding -> kEnded
 class Sandbox {
  public:
-  // What it refers to outlives the sandbox.
-  struct Blueprint {
-    const Policy& policy;
-    const Locations& locations;
-    const CgroupParent& cgroups;
-    WorkThread& parent_thread;
-    Runsc runsc;
-    Image image;
-    std::unique_ptr<HostView> view;
-    RootLayout root;
-    IdMap ids;
-    bool ahead = false;
-    std::string session;  // if set, it runs any number of commands
+  enum class State {
+    kRunning,
+    kPaused,  // it has no process but the init, and costs no CPU until it is needed
+    kEnding,  // it has been killed, and what the guest had sent is still being read
+    kEnded,   // none of its processes is left
   };
+  struct Parts {
+    std::shared_ptr<const SandboxPlan> plan;
+    std::unique_ptr<wire::Link> link;
+    std::unique_ptr<Container> container;
+    std::string containment;
+    TimeSource now = Clock::now;
+  };
+  using Id = uint32_t;
 
-  explicit Sandbox(Blueprint blueprint);
+  // Opens the published ports, and throws if one is taken.
+  explicit Sandbox(Parts parts);
+  Sandbox(const Sandbox&) = delete;
+  Sandbox& operator=(const Sandbox&) = delete;
 
-  [[nodiscard]] const std::string& name() const { return run_dir_.name(); }
-  [[nodiscard]] const std::string& bundle() const { return run_dir_.path(); }
-  [[nodiscard]] const Image& image() const { return blueprint_.image; }
+  [[nodiscard]] const SandboxPlan& plan() const { return *plan_; }
+  [[nodiscard]] const Container& container() const { return *container_; }
+  [[nodiscard]] State state() const { return state_; }
+  // Set from kEnding on.
+  [[nodiscard]] const std::optional<Ending>& ending() const { return ending_; }
 
-  // Waits for the boot and judges the containment; throws with a diagnosis if either fails.
-  // False if `watcher` called kill() meanwhile.
-  bool await_ready(const Watcher& watcher = {});
+  // Whether it can take a command now. If the host has changed so that it must not, this ends it.
+  bool verify();
+  // Call verify() first. Throws if the sandbox has ended or the command is not valid.
+  Id spawn(Command command);
+  void signal(Id id, int number);
+  void resize(Id id, const wire::TerminalSize& size);
+  // Ends the command's processes. A sandbox for one command ends with them, as does one whose init is stuck.
+  void cancel(Id id, const Ending& why);
+  // Once the command has ended and its output is delivered. The id is unknown from then on.
+  std::optional<Result> take_result(Id id);
 
-  // These are for one that was booted ahead, while it waits.
-  [[nodiscard]] bool has_ended() const { return killed_ || process_->has_ended(); }
-  [[nodiscard]] bool is_booting() const { return containment_.empty(); }
-  // Whether a new one would see the host's files differently.
-  [[nodiscard]] bool is_stale() const { return blueprint_.view->stale() || git_.sources.changed(); }
-  // Ends the round when is_stale() may have changed, or get_ahead() has something to do. The round does not
-  // touch the sandbox, which may be gone by then.
-  void wake_for_news(Poller& poller) const;
-  // Does what can be done before the command is known, without waiting. Throws if the boot has failed.
-  void get_ahead(bool expect_script);
-  // Its wait is over.
-  void call_up();
+  // Both happen by themselves when the sandbox falls idle, and when it is needed again.
+  void pause();
+  void resume();
+  // Kills it. The first reason is the one that commands are told.
+  void close(const Ending& why);
+  // The same, for an owner that will poll no more. Returns what any command that is left would be told.
+  Result close_and_wait(const Ending& why);
 
-  // Once it is ready. The first call opens the published ports.
-  Execution& execution();
-  // `reason` becomes a note in the results.
-  void kill(const std::string& reason);
+  void watch(Poller& poller);
+  // It is shown all output, that of background processes too.
+  void set_tap(std::function<void(std::string_view)> tap);
 
  private:
-  void launch(const Fd& control);
-  void send_setup();
-  void leave_background();
-  [[noreturn]] void fail_boot(const std::string& symptom);
+  struct Running {
+    Process process;
+    Capture out;
+    Capture err;
+  };
+
+  [[nodiscard]] bool is_alive() const { return state_ == State::kRunning || state_ == State::kPaused; }
+  // No process but the init is left, and nothing has started since that was counted.
+  [[nodiscard]] bool is_idle() const;
   void handle(const wire::Frame& frame);
+  void advance();
+  void advance(Id id, Process& process);
+  void finish_ending();
+  void check_memory();
+  bool check_files();
+  void check_health();
+  void count_processes();
+  void set_process_count(std::optional<uint32_t> count);
+  void quarantine_new_paths(bool thorough);
+  void add_notes(Result& result);
 
-  Blueprint blueprint_;
-  RunDir run_dir_;
-  Limits limits_;
-  MountPointCleanup mount_point_cleanup_;
-  std::optional<wire::Link> link_;
-  std::optional<Gateway> gateway_;
-  GitIdentity git_;
-  Fd runsc_output_;
-  // After the above, so that it is dead before they go.
-  std::optional<NamespacedProcess> process_;
-  std::optional<wire::Report> report_;
+  std::shared_ptr<const SandboxPlan> plan_;
+  std::unique_ptr<wire::Link> link_;
+  std::unique_ptr<Container> container_;
   std::string containment_;
-  bool killed_ = false;
-  bool in_background_ = false;
-  std::optional<Clock::time_point> sleep_at_;
-  KernelFreezer sleep_;
-  std::optional<Execution> execution_;
-};
+  TimeSource now_;
+  Gateway gateway_;
 
-// Boots into `sandbox` and awaits it, again if the host's files changed under it meanwhile.
-bool make_ready(std::unique_ptr<Sandbox>& sandbox, const std::function<std::unique_ptr<Sandbox>()>& boot,
-                const Watcher& watcher = {});
+  State state_ = State::kRunning;
+  std::optional<Ending> ending_;
+  std::map<Id, Running> running_;
+  Id next_id_ = 1;
+  std::function<void(std::string_view)> tap_;
+  std::vector<std::string> notes_;  // for the next result
+
+  Clock::time_point next_memory_check_;
+  Clock::time_point next_health_check_;
+  std::optional<uint32_t> process_count_ = 1;
+  bool ping_unanswered_ = false;
+  bool count_is_current_ = true;  // no command has run since the last ping
+};
 
 }  // namespace ironctl

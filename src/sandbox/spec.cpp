@@ -31,16 +31,17 @@ Json mounts_of(const Policy& policy, const RootLayout& root) {
   return mounts;
 }
 
-Json process_of(const Policy& policy) {
+Json process_of(const SandboxPlan& plan) {
   const auto limit = [](std::string_view type, uint64_t value) {
     return Json{{"type", type}, {"soft", value}, {"hard", value}};
   };
   Json capabilities;
-  for (const char* set : {"bounding", "effective", "inheritable", "permitted", "ambient"})
-    capabilities[set] = Json::array();
+  for (const char* set : {"bounding", "effective", "permitted"})
+    capabilities[set] = capability_names(plan.boot.capabilities);
+  for (const char* set : {"inheritable", "ambient"}) capabilities[set] = Json::array();
   return {
       {"terminal", false},
-      {"user", {{"uid", policy.user}, {"gid", policy.user}}},
+      {"user", {{"uid", plan.boot.uid}, {"gid", plan.boot.uid}}},
       {"args", Json::array({kInitPath})},
       // With no HOME, runsc would search the image's passwd for one.
       {"env", Json::array({"HOME=/tmp"})},
@@ -48,7 +49,7 @@ Json process_of(const Policy& policy) {
       {"capabilities", capabilities},
       {"noNewPrivileges", true},
       // gVisor enforces RLIMIT_NPROC on guest processes. The pids cgroup counts its own host threads.
-      {"rlimits", Json::array({limit("RLIMIT_NPROC", policy.pids), limit("RLIMIT_NOFILE", kOpenFiles),
+      {"rlimits", Json::array({limit("RLIMIT_NPROC", plan.policy.pids), limit("RLIMIT_NOFILE", kOpenFiles),
                                limit("RLIMIT_CORE", 0)})},
   };
 }
@@ -68,14 +69,14 @@ Json linux_of(const Policy& policy) {
 
 }  // namespace
 
-std::string make_spec(const Policy& policy, const RootLayout& root) {
+std::string make_spec(const SandboxPlan& plan) {
   const Json spec{
       {"ociVersion", "1.0.2"},
       {"hostname", "sandbox"},
-      {"root", {{"path", root.path}, {"readonly", true}}},
-      {"process", process_of(policy)},
-      {"mounts", mounts_of(policy, root)},
-      {"linux", linux_of(policy)},
+      {"root", {{"path", plan.host.root.path}, {"readonly", plan.root_read_only}}},
+      {"process", process_of(plan)},
+      {"mounts", mounts_of(plan.policy, plan.host.root)},
+      {"linux", linux_of(plan.policy)},
   };
   return dump_json(spec, 2) + "\n";
 }

@@ -2,13 +2,12 @@
 
 #include <string>
 
-#include "policy/policy.hpp"
-#include "runtime/root_layout.hpp"
+#include "sandbox/plan.hpp"
 
 namespace ironctl {
 
-// The text of config.json. A pure function. The command and its variables are not in it: they cross the
-// control socket, so that no secret is written to disk.
-std::string make_spec(const Policy& policy, const RootLayout& root);
+// The text of config.json. A pure function. Its process is the init. The command and its variables are not in
+// it: they cross the control socket, so that no secret is written to disk.
+std::string make_spec(const SandboxPlan& plan);
 
 }  // namespace ironctl

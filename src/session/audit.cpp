@@ -6,11 +6,13 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
+#include "base/files.hpp"
+#include "base/locations.hpp"
+#include "base/log.hpp"
+#include "base/state_dir.hpp"
 #include "base/text.hpp"
 #include "policy/settings.hpp"
-#include "session/standby.hpp"
 #include "state/rotating_log.hpp"
-#include "state/session_dir.hpp"
 
 namespace ironctl {
 namespace {
@@ -41,25 +43,37 @@ Json policy_summary(const Policy& policy) {
 
 }  // namespace
 
-std::string audit_log_path(const std::string& state) {
-  return state + "/audit.jsonl";
-}
-
-AuditEntry::AuditEntry(const SandboxFactory& factory, const Sandbox& sandbox, const std::string& session,
+AuditEntry::AuditEntry(std::string state, const Sandbox& sandbox, const std::string& name,
                        const Command& command)
-    : state_(factory.locations().state),
-      draft_path_(fmt::format("{}/{}{}", sandbox.bundle(), kDraftPrefix, random_hex(4))) {
+    : state_(std::move(state)),
+      draft_path_(fmt::format("{}/{}{}", sandbox.container().bundle(), kDraftPrefix, random_hex(4))) {
   Json entry{{"version", 1},
              {"time", now_in_utc()},
-             {"name", session.empty() ? sandbox.name() : session},
+             {"name", name},
              {"command", command.argv.empty() ? command.script : join(command.argv, " ")}};
   if (!command.argv.empty()) entry["argv"] = command.argv;
-  entry.update({{"image", sandbox.image().name},
-                {"policy", policy_summary(factory.policy())},
+  entry.update({{"image", sandbox.plan().image.name},
+                {"policy", policy_summary(sandbox.plan().policy)},
                 {"outcome", "killed"},
                 {"exit_code", kExitKilled}});
   draft_ = dump_json(entry);
   write_file(draft_path_, draft_ + "\n");
+}
+
+AuditEntry::~AuditEntry() {
+  try {
+    if (!finished_) append(draft_);
+  } catch (const std::exception& error) {
+    log(LogLevel::kError, "a command is missing from the audit log", error);
+  }
+}
+
+void AuditEntry::append(const std::string& line) {
+  // Somebody may have removed it while the command ran.
+  make_private_dir(state_);
+  append_to_log(StateDir(state_).audit_log(), line + "\n", kLogLimit);
+  finished_ = true;
+  ::unlink(draft_path_.c_str());
 }
 
 void AuditEntry::finish(Result& result) {
@@ -72,30 +86,22 @@ void AuditEntry::finish(Result& result) {
                 {"hosts_reached", result.traffic.reached},
                 {"hosts_refused", refused},
                 {"notes", result.notes}});
+  // So that the destructor's try, if this one fails, has it all.
+  draft_ = dump_json(entry);
   try {
-    append_to_log(audit_log_path(state_), dump_json(entry) + "\n", kLogLimit);
-    ::unlink(draft_path_.c_str());
+    append(draft_);
   } catch (const Error& error) {
     result.notes.push_back(fmt::format("the command is missing from the audit log: {}", error.what()));
   }
 }
 
-void sweep_leftovers(const std::string& state) {
-  try {
-    sweep_standbys(state);
-    sweep_run_dirs(state, [&](const std::string& bundle) {
-      for (const std::string& name : list_dir(open_dir(bundle).get())) {
-        const std::string path = absolute_path(name, bundle);
-        const std::string line = name.starts_with(kDraftPrefix) ? read_file(path, kLogLimit) : "";
-        if (!line.ends_with('\n')) continue;
-        append_to_log(audit_log_path(state), line, kLogLimit);
-        ::unlink(path.c_str());
-      }
-    });
-    for (const SessionDir& session : SessionDir::all(state)) session.remove_if_abandoned();
-  } catch (const Error&) {
-    // A command that needs the directory will say what is wrong with it.
-    return;
+void salvage_audit_drafts(const std::string& state, const std::string& bundle) {
+  for (const std::string& name : list_dir(open_dir(bundle).get())) {
+    const std::string path = absolute_path(name, bundle);
+    const std::string line = name.starts_with(kDraftPrefix) ? read_file(path, kLogLimit) : "";
+    if (!line.ends_with('\n')) continue;
+    append_to_log(StateDir(state).audit_log(), line, kLogLimit);
+    ::unlink(path.c_str());
   }
 }
 

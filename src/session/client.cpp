@@ -5,39 +5,44 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "state/estop.hpp"
+#include "state/session_dir.hpp"
 
 namespace ironctl {
 namespace {
 
 using session_protocol::kCommand;
 
-// A supervisor that takes longer than this is frozen.
-constexpr std::chrono::seconds kPatience{10};
+// A fresh sandbox may have to boot first.
+constexpr std::chrono::seconds kGreetingTime{40};
+
+Error not_running(const SessionDir& dir) {
+  if (dir.is_running()) {
+    return Error(
+        fmt::format("the session {} is starting, stopping or stuck. Try again, or use `ironctl stop {}`",
+                    quote(dir.name()), dir.name()));
+  }
+  const SessionRecord record = dir.record();
+  return Error(fmt::format("the session {} is not running ({}). {}", quote(dir.name()),
+                           record.reason_for_end(),
+                           record.shared ? "The next call with --shared starts it again"
+                                         : "`ironctl start --name " + dir.name() + "` takes it up again"));
+}
 
 }  // namespace
 
-std::unique_ptr<Runner> connect_to_session(const std::string& state, const std::string& name) {
+std::unique_ptr<Runner> connect_to_session(const std::string& state, const std::string& name,
+                                           const Watcher& watcher) {
   refuse_if_estop_set(state);
   const SessionDir dir = SessionDir::existing(state, name);
   Fd socket = session_protocol::connect_in(dir.path());
-  if (!socket) {
-    if (dir.is_running())
-      throw Error(
-          fmt::format("the session {} is starting, stopping or stuck. Try again, or use `ironctl stop {}`",
-                      quote(name), name));
-    const std::string reason = dir.record().reason;
-    throw Error(fmt::format("the session {} is not running ({}). `ironctl start --name {}` takes it up again",
-                            quote(name), reason.empty() ? "its supervisor was killed" : reason, name));
-  }
+  if (!socket) throw not_running(dir);
   auto client =
       std::make_unique<SupervisorClient>(std::move(socket), "the supervisor of the session " + name);
-  const std::optional<uint32_t> version = client->await_greeting(kPatience);
-  if (!version)
+  if (client->claim({}, SupervisorClient::kPatience, watcher) == SupervisorClient::Answer::kSilent) {
     throw Error(fmt::format("the session {} does not answer. Use `ironctl stop {}`, and start it again",
                             quote(name), name));
-  if (version != session_protocol::kVersion)
-    throw Error(fmt::format("another version of ironctl runs the session {}. Stop it, and start it again",
-                            quote(name)));
+  }
+  if (!client->await_greeting(watcher)) throw not_running(dir);
   return client;
 }
 
@@ -45,24 +50,41 @@ SupervisorClient::SupervisorClient(Fd socket, std::string supervisor)
     : supervisor_(std::move(supervisor)),
       link_(std::in_place, std::move(socket), [this](const wire::Frame& frame) { handle(frame); }) {}
 
-std::optional<uint32_t> SupervisorClient::await_greeting(Clock::duration patience, int interrupt_fd) {
-  bool interrupted = false;
-  for (greeting_due_ = Clock::now() + patience; !greeting_;) {
-    if (interrupted || !link_->connected() || Clock::now() >= greeting_due_) return std::nullopt;
+SupervisorClient::Answer SupervisorClient::claim(const session_protocol::Claim& claim,
+                                                 Clock::duration patience, const Watcher& watcher) {
+  link_->send(session_protocol::kClaim, 0, wire::encode(claim));
+  wait_until([this] { return matches_ || greeting_; }, patience, watcher);
+  if (!matches_ && !greeting_) return link_->connected() ? Answer::kSilent : Answer::kHungUp;
+  // One that greets without a word on the claim has no fingerprint, and serves only those who name it.
+  return matches_.value_or(claim.fingerprint.empty()) ? Answer::kMatch : Answer::kMismatch;
+}
+
+bool SupervisorClient::await_greeting(const Watcher& watcher) {
+  wait_until([this] { return greeting_.has_value(); }, kGreetingTime, watcher);
+  if (greeting_ && greeting_->protocol != session_protocol::kVersion)
+    throw Error(supervisor_ + " is of another version of ironctl. Stop the session, and start it again");
+  return greeting_.has_value();
+}
+
+void SupervisorClient::wait_until(const std::function<bool()>& done, Clock::duration patience,
+                                  const Watcher& watcher) {
+  for (const auto deadline = Clock::now() + patience;
+       !done() && link_->connected() && Clock::now() < deadline;) {
     Poller poller;
-    poller.at(greeting_due_, [] {});
-    poller.on_readable(interrupt_fd, [&] { interrupted = true; });
+    if (watcher) watcher(poller);
+    poller.wake_at(deadline);
     link_->watch(poller);
     poller.wait();
   }
-  return greeting_->protocol;
 }
 
 void SupervisorClient::handle(const wire::Frame& frame) {
-  if (frame.type == wire::Type::kPong) greeting_due_ = Clock::now() + kPatience;
-  if (frame.type == wire::Type::kReport) greeting_ = wire::decode<session_protocol::Greeting>(frame.payload);
-  if (frame.type == wire::Type::kSignalled && signalled_) reply_due_.reset();
-  if (frame.type == wire::Type::kExit) reply_ = wire::decode<session_protocol::Reply>(frame.payload);
+  if (frame.type == session_protocol::kMatch) matches_ = true;
+  if (frame.type == session_protocol::kMismatch) matches_ = false;
+  if (frame.type == session_protocol::kGreeting)
+    greeting_ = wire::decode<session_protocol::Greeting>(frame.payload);
+  if (frame.type == session_protocol::kSignalled && signalled_) reply_due_.reset();
+  if (frame.type == session_protocol::kReply) reply_ = wire::decode<session_protocol::Reply>(frame.payload);
 }
 
 void SupervisorClient::expect_reply_within(Clock::duration time) {
@@ -71,13 +93,14 @@ void SupervisorClient::expect_reply_within(Clock::duration time) {
 
 Result SupervisorClient::run(Command command, const Watcher& watcher) {
   const uint64_t timeout_ms = command.timeout ? command.timeout->count() : 0;
-  link_->send(wire::Type::kStart, kCommand,
+  link_->send(session_protocol::kRequest, kCommand,
               wire::encode(session_protocol::Request{command.script, command.argv, timeout_ms,
                                                      command.directory, command.terminal,
                                                      command.terminal_type, command.out && !command.err}));
   if (command.timeout && !command.out) expect_reply_within(*command.timeout + kPatience);
-  Capture out(greeting_->max_output);
-  Capture err(greeting_->max_output);
+  const uint64_t kept = shape_.max_output.value_or(greeting_->max_output);
+  Capture out(kept);
+  Capture err(kept);
   connect_streams(*link_, kCommand, command, out, err);
   bool gave_up = false;
   while (!gave_up && ((!reply_ && link_->connected()) || link_->active(wire::stdout_of(kCommand)) ||
@@ -96,6 +119,7 @@ Result SupervisorClient::run(Command command, const Watcher& watcher) {
       reply_.value_or(session_protocol::Reply{.exit_code = kExitKilled,
                                               .outcome = static_cast<uint32_t>(Outcome::kKilled),
                                               .notes = {supervisor_ + " died or stopped answering"}});
+  shape_.notes.insert(shape_.notes.end(), reply.notes.begin(), reply.notes.end());
   return {.exit_code = static_cast<int>(reply.exit_code),
           .outcome = static_cast<Outcome>(reply.outcome),
           .out = out.finish(),
@@ -103,22 +127,23 @@ Result SupervisorClient::run(Command command, const Watcher& watcher) {
           .duration = std::chrono::milliseconds(reply.duration_ms),
           .image = reply.image,
           .containment = reply.containment,
+          .session = shape_.session,
           .interrupted = reply.interrupted || gave_up,
-          .notes = reply.notes};
+          .notes = shape_.notes};
 }
 
 void SupervisorClient::signal(int number) {
   signalled_ = true;
-  link_->send(wire::Type::kSignal, kCommand, wire::encode(wire::Number{static_cast<uint32_t>(number)}));
+  link_->send(session_protocol::kSignal, kCommand, wire::encode(wire::Number{static_cast<uint32_t>(number)}));
   expect_reply_within(reply_ ? std::chrono::milliseconds(500) : kPatience);
 }
 
 void SupervisorClient::resize(const wire::TerminalSize& size) {
-  link_->send(wire::Type::kResize, kCommand, wire::encode(size));
+  link_->send(session_protocol::kResize, kCommand, wire::encode(size));
 }
 
 void SupervisorClient::cancel(const std::string& reason) {
-  link_->send(wire::Type::kCancel, kCommand, reason);
+  link_->send(session_protocol::kCancel, kCommand, reason);
   expect_reply_within(kPatience);
 }
 

@@ -1,36 +1,37 @@
 #pragma once
 
-#include "sandbox/pool.hpp"
 #include "session/runner.hpp"
+#include "session/session.hpp"
 #include "state/session_dir.hpp"
 
 namespace ironctl {
 
-// A command in a sandbox of its own, with its audit line, and in copy mode its copy.
+// Runs one command in a fresh sandbox that this process owns. In copy mode it makes the copy first, and keeps
+// that as a stopped session if the command has changed it.
 class OneShot final : public Runner {
  public:
   explicit OneShot(SandboxFactory& factory, Pool* pool = nullptr) : factory_(factory), pool_(pool) {}
   ~OneShot() override;
 
-  // False if `watcher` cancelled it.
-  bool prepare(const Image& image, const Watcher& watcher = {});
+  // Returns when the sandbox is ready, which the rest needs. `watcher` can give that up by throwing.
+  void prepare(const Image& image, const Watcher& watcher = {});
+
   Result run(Command command, const Watcher& watcher) override;
-  void signal(int number) override { sandbox_->execution().signal(Execution::kFirst, number); }
-  void resize(const wire::TerminalSize& size) override {
-    sandbox_->execution().resize(Execution::kFirst, size);
+  void signal(int number) override { session_->sandbox().signal(command_, number); }
+  void resize(const wire::TerminalSize& size) override { session_->sandbox().resize(command_, size); }
+  void cancel(const std::string& reason) override {
+    session_->sandbox().cancel(command_, {.reason = reason});
   }
-  void cancel(const std::string& reason) override { sandbox_->kill(reason); }
 
  private:
-  // Adds to `watcher` that the pool is refilled if this takes long.
-  Watcher refilling(const Watcher& watcher);
+  void keep_changes(Result& result);
 
   SandboxFactory& factory_;
   Pool* pool_;
-  std::optional<SessionDir> session_;
-  Fd session_lock_;
-  std::unique_ptr<Sandbox> sandbox_;
-  bool refill_owed_ = false;
+  std::optional<SessionDir> copy_;
+  Fd copy_lock_;
+  std::unique_ptr<Session> session_;
+  Session::Id command_ = 0;
 };
 
 }  // namespace ironctl

@@ -43,14 +43,15 @@ Fd connect_in(const std::string& directory) {
   return socket;
 }
 
-void send_greeting(wire::Link& link, const Policy& policy) {
-  link.send(wire::Type::kReport, 0, wire::encode(Greeting{.max_output = policy.max_output}));
+bool has_socket(const std::string& directory) {
+  return exists(directory + "/socket");
 }
 
-Command accept_command(wire::Link& link, const wire::Frame& start, const Policy& policy) {
-  const auto request = wire::decode<Request>(start.payload);
+Command accept_command(wire::Link& link, const wire::Frame& frame,
+                       std::optional<std::chrono::milliseconds> timeout) {
+  const auto request = wire::decode<Request>(frame.payload);
   const std::chrono::milliseconds asked(request.timeout_ms);
-  Command command{request.script,    request.argv,     policy.timeout,
+  Command command{request.script,    request.argv,     timeout,
                   request.directory, request.terminal, request.terminal_type};
   if (command.timeout && asked > *command.timeout)
     throw Error("--timeout is longer than the session's own. Shorten it, or leave it out");
@@ -68,12 +69,12 @@ Command accept_command(wire::Link& link, const wire::Frame& start, const Policy&
 }
 
 void send_refusal(wire::Link& link, const std::string& reason) {
-  link.send(wire::Type::kExit, kCommand, wire::encode(Reply{.refusal = reason}));
+  link.send(kReply, kCommand, wire::encode(Reply{.refusal = reason}));
 }
 
 void send_result(wire::Link& link, const Result& result) {
   link.send(
-      wire::Type::kExit, kCommand,
+      kReply, kCommand,
       wire::encode(Reply{"", static_cast<uint32_t>(result.exit_code), static_cast<uint32_t>(result.outcome),
                          static_cast<uint64_t>(result.duration.count()), result.image, result.containment,
                          result.notes, result.interrupted}));

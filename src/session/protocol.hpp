@@ -3,14 +3,43 @@
 #include "sandbox/command.hpp"
 #include "sandbox/result.hpp"
 
-// A client and a supervisor speak as host and guest do, one command to a connection. The supervisor opens
-// with kReport. The client sends kStart, and may send kSignal, kResize and kCancel. kExit ends it.
-// A supervisor that may have to wait for a boot sends kPong first.
+// What a client and a supervisor say over a wire::Link, one command to a connection:
+//
+//   client                  supervisor
+//   kClaim            ->
+//                     <-    kMatch or kMismatch, unless it has no fingerprint
+//                     <-    kGreeting, once it has a sandbox; it hangs up if it has none
+//   kRequest          ->    and the command's streams both ways
+//   kSignal, kResize,
+//   kCancel           ->
+//                     <-    kSignalled, for each signal
+//                     <-    kReply
+//
+// A session outlasts an upgrade of ironctl. So the numbers stay, new fields go at the end of a message, and
+// each side ignores a frame that it does not know.
 namespace ironctl::session_protocol {
 
-// A session outlasts an upgrade of ironctl, so this changes only if it must.
 constexpr uint32_t kVersion = 1;
 constexpr uint32_t kCommand = 1;
+
+constexpr wire::Type kRequest{6};
+constexpr wire::Type kSignal{7};
+constexpr wire::Type kResize{8};
+constexpr wire::Type kCancel{9};
+constexpr wire::Type kGreeting{12};
+constexpr wire::Type kSignalled{13};
+constexpr wire::Type kReply{17};
+constexpr wire::Type kClaim{32};
+constexpr wire::Type kMatch{33};
+constexpr wire::Type kMismatch{34};
+
+struct Claim {
+  // Of the client's SupervisorKey. Empty if the user has asked for this session by its name.
+  std::string fingerprint;
+  bool only_asking = false;  // it wants no sandbox
+
+  void visit(auto& field) { field(fingerprint, only_asking); }
+};
 
 struct Greeting {
   uint32_t protocol = kVersion;
@@ -50,13 +79,14 @@ struct Reply {
 
 // The socket is in the supervisor's directory.
 Fd listen_in(const Fd& directory);
+bool has_socket(const std::string& directory);
 // Empty if nobody listens there.
 Fd connect_in(const std::string& directory);
 
 // The supervisor's side.
-void send_greeting(wire::Link& link, const Policy& policy);
-// The command of a kStart, with its streams joined to the link.
-Command accept_command(wire::Link& link, const wire::Frame& start, const Policy& policy);
+// The command of a kRequest, with its streams joined to the link.
+Command accept_command(wire::Link& link, const wire::Frame& frame,
+                       std::optional<std::chrono::milliseconds> timeout);
 void send_refusal(wire::Link& link, const std::string& reason);
 void send_result(wire::Link& link, const Result& result);
 

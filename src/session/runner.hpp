@@ -5,7 +5,7 @@
 
 namespace ironctl {
 
-// Where one command runs: in a sandbox of its own, or in a session.
+// Where one command runs: in a sandbox that this process owns, or through a supervisor.
 class Runner {
  public:
   Runner() = default;
@@ -13,6 +13,7 @@ class Runner {
   Runner& operator=(const Runner&) = delete;
   virtual ~Runner() = default;
 
+  // Call it once. It throws only if the command did not run, or ironctl failed and has ended it.
   // The other three are for the actions that `watcher` adds.
   virtual Result run(Command command, const Watcher& watcher) = 0;
   virtual void signal(int number) = 0;

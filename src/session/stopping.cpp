@@ -8,8 +8,9 @@
 #include <thread>
 
 #include "base/error.hpp"
-#include "session/audit.hpp"
+#include "base/log.hpp"
 #include "session/standby.hpp"
+#include "session/sweep.hpp"
 #include "state/estop.hpp"
 #include "state/run_record.hpp"
 #include "state/session_dir.hpp"
@@ -41,19 +42,23 @@ bool all_end(const std::vector<ProcessHandle>& processes, milliseconds patience)
 
 void end_standbys(const std::string& state) {
   const std::vector<ProcessHandle> standbys = find_standbys(state);
-  for (const ProcessHandle& standby : standbys) standby.signal(SIGTERM), standby.signal(SIGCONT);
+  for (const ProcessHandle& standby : standbys) {
+    standby.signal(SIGTERM);
+    standby.signal(SIGCONT);
+  }
   if (all_end(standbys, milliseconds(1500))) return;
   for (const ProcessHandle& standby : standbys) standby.signal(SIGKILL);
   all_end(standbys, milliseconds(1000));
 }
 
-// Returns whether the session has a supervisor process of its own.
+// Returns whether the session has a supervisor.
 bool signal_supervisor(const SessionDir& dir, int signal) {
   try {
     const SessionRecord record = dir.record();
     return dir.is_running() && signal_if_same(record.supervisor, record.supervisor_birth, signal);
-  } catch (const Error&) {
+  } catch (const Error& error) {
     // With its sandbox dead it ends by itself.
+    log(LogLevel::kDebug, "the supervisor of " + dir.name() + " is not signalled", error);
     return false;
   }
 }

@@ -1,160 +1,208 @@
 #include "session/supervisor.hpp"
 
-#include <unistd.h>
+#include <sys/socket.h>
 
-#include "base/error.hpp"
-#include "base/loopback.hpp"
-#include "state/estop.hpp"
-#include "state/rotating_log.hpp"
-#include "state/run_record.hpp"
+#include <algorithm>
+
+#include "base/log.hpp"
 
 namespace ironctl {
 namespace {
 
-using session_protocol::kCommand;
-using std::chrono::milliseconds;
+namespace protocol = session_protocol;
 
 // Further ones wait in the socket's queue.
 constexpr size_t kMaxClients = 64;
-constexpr size_t kOutputKept = 128 * kKiB;
-constexpr milliseconds kSaveInterval{200};
+// Further ones are turned away, and boot for themselves.
+constexpr size_t kMaxFreshSessions = 16;
+// For a client that has connected and says nothing.
+constexpr std::chrono::seconds kMessageTime{30};
 // For clients to take their last output.
-constexpr milliseconds kFarewell{500};
+constexpr std::chrono::milliseconds kDrainTime{500};
 
 }  // namespace
 
-Supervisor::Supervisor(SandboxFactory& factory, SessionDir dir, Fd lock, SessionRecord record,
-                       const Watcher& watcher)
-    : factory_(factory), dir_(std::move(dir)), lock_(std::move(lock)), record_(std::move(record)) {
-  const std::optional<SessionRecord> before = dir_.has_record() ? std::optional(dir_.record()) : std::nullopt;
-  try {
-    refuse_if_estop_set(factory_.locations().state);
-    const Image image = factory_.open_image(record_.image, watcher);
-    const std::string copy = dir_.set_up(record_, factory_.policy(), factory_.locations());
-    make_ready(
-        sandbox_, [&] { return factory_.boot(image, {.session = dir_.name(), .copy = copy}); }, watcher);
-    sandbox_->execution().set_tap([this](std::string_view bytes) {
-      if (unsaved_output_.append(bytes).size() > 2 * kOutputKept)
-        unsaved_output_.erase(0, unsaved_output_.size() - kOutputKept);
-    });
-    listener_ = session_protocol::listen_in(lock_);
-    if (!copy.empty()) flushed_ = std::async(std::launch::async, [this] { dir_.flush_copy(); });
-  } catch (const Error&) {
-    sandbox_.reset();
-    // A failed start changes nothing, unless it has made a copy, which the new record describes.
-    if (!before) dir_.remove();
-    if (before && before->workspace == record_.workspace) dir_.save(*before);
-    throw;
-  }
-}
+Supervisor::Supervisor(Options options) : options_(std::move(options)), idle_since_(options_.now()) {}
 
 Supervisor::~Supervisor() {
-  clients_.clear();
-  sandbox_.reset();
-  ::unlinkat(lock_.get(), "socket", 0);
-  try {
-    dir_.save(record_);
-  } catch (const Error&) {
-    // Only the reason for its end is lost.
-    return;
-  }
+  for (const Client& client : clients_) client.abandoned.raise();
 }
 
-void Supervisor::serve(int stop_fd, std::optional<Clock::duration> idle_limit) {
-  Execution& execution = sandbox_->execution();
-  auto idle_since = Clock::now();
-  auto next_save = idle_since;
-  std::optional<Clock::time_point> leave_at;
-  while (!leave_at || (!clients_.empty() && Clock::now() < *leave_at)) {
-    Poller poller;
-    if (!stopping_) poller.on_readable(stop_fd, [this] { stop("the session was stopped"); });
-    if (!stopping_ && idle_limit && clients_.empty())
-      poller.at(idle_since + *idle_limit, [this] { stop("the session expired, as it was idle"); });
-    if (clients_.size() < kMaxClients) poller.on_readable(listener_.get(), [this] { accept_client(); });
-    if (!unsaved_output_.empty())
-      poller.at(next_save, [&] { save_output(), next_save = Clock::now() + kSaveInterval; });
-    if (leave_at) poller.at(*leave_at, [] {});
-    for (Client& client : clients_) client.link->watch(poller);
-    execution.watch(poller);
-    poller.wait();
-    for (Client& client : clients_) tend(client);
-    if (!clients_.empty()) idle_since = Clock::now();
-    clients_.remove_if([](const Client& client) { return !client.link->connected() && !client.command; });
-    if (execution.ending() && !leave_at) leave_at = Clock::now() + kFarewell;
+void Supervisor::serve(const Watcher& watcher) {
+  while (state_ != State::kDone) {
+    try {
+      Poller poller;
+      if (state_ == State::kServing) watcher(poller);
+      watch(poller);
+      poller.wait();
+    } catch (const std::exception& error) {
+      log(LogLevel::kError, "the supervisor failed", error);
+      if (state_ != State::kServing) return;
+      drain({.reason = std::string("the supervisor failed: ") + error.what()});
+    }
   }
-  Result last{.exit_code = kExitKilled, .outcome = Outcome::kKilled};
-  execution.add_news(last);
-  for (Client& client : clients_) {
-    if (client.command && client.audit) client.audit->finish(last);
-  }
-  for (const std::string& note : last.notes) unsaved_output_ += "ironctl: " + note + "\n";
-  save_output();
-  const Execution::Ending ending = execution.ending().value_or(Execution::Ending{Outcome::kKilled, ""});
-  record_.ended =
-      stopping_ || was_asked_to_stop(sandbox_->bundle()) ? "stopped" : outcome_name(ending.outcome);
-  record_.reason = ending.reason;
 }
 
 void Supervisor::stop(const std::string& reason) {
-  stopping_ = true;
-  sandbox_->kill(reason);
+  if (state_ != State::kServing) return;
+  drain({.reason = reason});
+  ended_on_request_ = true;
+}
+
+void Supervisor::drain(const Ending& why) {
+  state_ = State::kDraining;
+  ending_ = why;
+  options_.listener.reset();
+  if (options_.lasting) options_.lasting->sandbox().close(why);
+  for (const Client& client : clients_) {
+    client.abandoned.raise();
+    if (client.session) client.session->sandbox().close(why);
+  }
+}
+
+void Supervisor::watch(Poller& poller) {
+  if (options_.listener && clients_.size() < kMaxClients)
+    poller.on_readable(options_.listener.get(), [this] { accept_client(); });
+  if (state_ == State::kServing && options_.idle_limit && clients_.empty())
+    poller.wake_at(idle_since_ + *options_.idle_limit);
+  if (state_ == State::kDraining) poller.wake_at(options_.now() + kDrainTime / 10);
+  for (Client& client : clients_) {
+    if (client.phase == Phase::kUnclaimed || client.phase == Phase::kGreeted)
+      poller.wake_at(client.message_due);
+    if (client.phase == Phase::kOpening) poller.wake_on(client.opened.fd());
+    client.link->watch(poller);
+    if (client.session && !options_.lasting) client.session->watch(poller);
+  }
+  if (options_.lasting) options_.lasting->watch(poller);
+  poller.on_round_end([this] { advance(); });
+}
+
+void Supervisor::advance() {
+  for (Client& client : clients_) advance(client);
+  clients_.remove_if([](const Client& client) { return client.phase == Phase::kDismissed; });
+
+  const Sandbox* lasting = options_.lasting ? &options_.lasting->sandbox() : nullptr;
+  if (state_ == State::kServing && lasting != nullptr && lasting->ending()) {
+    drain(*lasting->ending());
+    ended_on_request_ = ending_.reason == kStoppedOnRequest || ending_.reason == kStoppedByEstop;
+  }
+  if (options_.idle_limit && clients_.empty() && options_.now() >= idle_since_ + *options_.idle_limit)
+    stop("the session expired, as it was idle");
+  if (state_ != State::kDraining) return;
+
+  const auto is_ending = [](const Client& client) {
+    return client.session && client.session->sandbox().state() != Sandbox::State::kEnded;
+  };
+  if (!leave_at_ && std::ranges::none_of(clients_, is_ending)) leave_at_ = options_.now() + kDrainTime;
+  if (clients_.empty() || (leave_at_ && options_.now() >= *leave_at_)) state_ = State::kDone;
+}
+
+void Supervisor::advance(Client& client) {
+  const bool gone = !client.link->connected();
+  if (client.phase != Phase::kUnclaimed && client.phase != Phase::kDismissed) idle_since_ = options_.now();
+  switch (client.phase) {
+    case Phase::kUnclaimed:
+    case Phase::kGreeted:
+      if (gone || options_.now() >= client.message_due) client.phase = Phase::kDismissed;
+      break;
+    case Phase::kOpening:
+      if (gone) client.abandoned.raise();
+      if (!client.opened.raised()) break;
+      try {
+        greet(client, client.opening.get());
+      } catch (const std::exception& error) {
+        // The client then boots for itself, meets the same, and has somebody to tell.
+        log(gone ? LogLevel::kDebug : LogLevel::kWarning, "a client got no sandbox", error);
+        client.phase = Phase::kDismissed;
+      }
+      break;
+    case Phase::kRunning:
+      if (gone) client.session->sandbox().cancel(client.command, {.reason = "its caller went away"});
+      if (const auto result = client.session->take_result(client.command)) {
+        protocol::send_result(*client.link, *result);
+        client.phase = gone ? Phase::kDismissed : Phase::kAnswered;
+      }
+      break;
+    case Phase::kAnswered:
+      if (gone) client.phase = Phase::kDismissed;
+      break;
+    case Phase::kDismissed:
+      break;
+  }
 }
 
 void Supervisor::accept_client() {
-  Fd socket = accept_connection(listener_);
-  if (!socket) return;
+  if (!options_.listener) return;
+  Fd socket(::accept4(options_.listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
+  if (!socket && (errno == EAGAIN || errno == ECONNABORTED || errno == EINTR)) return;
+  check(socket.get(), "accept a client");
   Client& client = clients_.emplace_back();
+  client.message_due = options_.now() + kMessageTime;
   client.link.emplace(std::move(socket),
                       [this, &client](const wire::Frame& frame) { handle(client, frame); });
-  session_protocol::send_greeting(*client.link, factory_.policy());
+  if (options_.fingerprint.empty()) greet(client, options_.lasting);
 }
 
 void Supervisor::handle(Client& client, const wire::Frame& frame) {
-  Execution& execution = sandbox_->execution();
-  if (frame.type == wire::Type::kStart && !client.command && !client.answered) return start(client, frame);
-  if (!client.command) return;
-  if (frame.type == wire::Type::kResize)
-    execution.resize(*client.command, wire::decode<wire::TerminalSize>(frame.payload));
-  if (frame.type == wire::Type::kCancel) execution.cancel(*client.command, {Outcome::kKilled, frame.payload});
-  if (frame.type == wire::Type::kSignal) {
-    execution.signal(*client.command, static_cast<int>(wire::decode<wire::Number>(frame.payload).value));
-    client.link->send(wire::Type::kSignalled, kCommand);
+  if (client.phase == Phase::kUnclaimed && frame.type == protocol::kClaim)
+    return claim(client, wire::decode<protocol::Claim>(frame.payload));
+  if (client.phase == Phase::kGreeted && frame.type == protocol::kRequest) return start(client, frame);
+  if (client.phase != Phase::kRunning) return;
+  Sandbox& sandbox = client.session->sandbox();
+  if (frame.type == protocol::kResize)
+    sandbox.resize(client.command, wire::decode<wire::TerminalSize>(frame.payload));
+  if (frame.type == protocol::kCancel) sandbox.cancel(client.command, {.reason = frame.payload});
+  if (frame.type == protocol::kSignal) {
+    sandbox.signal(client.command, static_cast<int>(wire::decode<wire::Number>(frame.payload).value));
+    client.link->send(protocol::kSignalled, protocol::kCommand);
   }
+}
+
+void Supervisor::claim(Client& client, const protocol::Claim& claim) {
+  const bool matches =
+      claim.fingerprint == options_.fingerprint || (claim.fingerprint.empty() && options_.lasting);
+  client.link->send(matches ? protocol::kMatch : protocol::kMismatch, 0);
+  client.link->flush();
+  client.phase = Phase::kDismissed;
+  if (!matches || claim.only_asking || state_ != State::kServing) return;
+  if (options_.lasting) {
+    // A client that is turned away here can still go to another sandbox, as nothing has run.
+    if (options_.lasting->sandbox().verify()) greet(client, options_.lasting);
+    return;
+  }
+  const auto has_session = [](const Client& other) {
+    return other.session || other.phase == Phase::kOpening;
+  };
+  if (static_cast<size_t>(std::ranges::count_if(clients_, has_session)) >= kMaxFreshSessions) return;
+  std::packaged_task<std::unique_ptr<Session>()> open([this, &client] {
+    return options_.open_fresh([&client](Poller& poller) {
+      poller.on_readable(client.abandoned.fd(), [] { throw Error("its caller went away"); });
+    });
+  });
+  client.opening = std::async(std::launch::async, [open = std::move(open), &client]() mutable {
+    open();
+    client.opened.raise();
+    return open.get_future().get();
+  });
+  client.phase = Phase::kOpening;
+}
+
+void Supervisor::greet(Client& client, std::shared_ptr<Session> session) {
+  if (state_ != State::kServing) throw Error(ending_.reason);
+  client.session = std::move(session);
+  client.phase = Phase::kGreeted;
+  client.message_due = options_.now() + kMessageTime;
+  client.link->send(protocol::kGreeting, 0,
+                    wire::encode(protocol::Greeting{.max_output = options_.max_output}));
 }
 
 void Supervisor::start(Client& client, const wire::Frame& request) {
   try {
-    Command command = session_protocol::accept_command(*client.link, request, factory_.policy());
-    validate_command(command, sandbox_->image());
-    client.audit.emplace(factory_, *sandbox_, dir_.name(), command);
-    client.command = sandbox_->execution().start(std::move(command));
+    client.command = client.session->start(protocol::accept_command(*client.link, request, options_.timeout));
+    client.phase = Phase::kRunning;
   } catch (const Error& error) {
-    client.answered = true;
-    session_protocol::send_refusal(*client.link, error.what());
-  }
-}
-
-void Supervisor::tend(Client& client) {
-  if (!client.command || !client.audit) return;
-  Execution& execution = sandbox_->execution();
-  if (!client.link->connected())
-    execution.cancel(*client.command, {Outcome::kKilled, "its caller went away"});
-  auto result = execution.take_result(*client.command);
-  if (!result) return;
-  client.audit->finish(*result);
-  save_output();
-  client.command.reset();
-  client.answered = true;
-  session_protocol::send_result(*client.link, *result);
-}
-
-void Supervisor::save_output() {
-  try {
-    if (!unsaved_output_.empty())
-      append_to_log(dir_.output_path(), std::exchange(unsaved_output_, {}), 2 * kOutputKept);
-  } catch (const Error&) {
-    // A full disk costs the recent output, and not the session.
-    return;
+    client.phase = Phase::kAnswered;
+    protocol::send_refusal(*client.link, error.what());
   }
 }
 

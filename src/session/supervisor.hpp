@@ -3,53 +3,89 @@
 #include <future>
 #include <list>
 
-#include "sandbox/factory.hpp"
-#include "session/audit.hpp"
 #include "session/protocol.hpp"
-#include "state/session_dir.hpp"
+#include "session/session.hpp"
 
 namespace ironctl {
 
-// Owns one session's sandbox and runs its clients' commands there, on one thread.
+// The server of the session protocol. It runs each client's one command, either in one lasting session or in
+// a fresh session for each. All but the opening of a fresh session happens in the rounds of a Poller.
 class Supervisor {
  public:
-  // Makes the copy if there is to be one, boots, and listens. `lock` is the directory's.
-  Supervisor(SandboxFactory& factory, SessionDir dir, Fd lock, SessionRecord record,
-             const Watcher& watcher = {});
+  enum class State {
+    kServing,
+    kDraining,  // it takes no more clients, and those that it has get a moment to take their results
+    kDone,
+  };
+  struct Options {
+    Fd listener;
+    // Every client gets this one, and the supervisor ends with it.
+    std::shared_ptr<Session> lasting;
+    // Otherwise this makes one for each, on a thread of its own. The watcher throws if that is in vain.
+    std::function<std::unique_ptr<Session>(const Watcher&)> open_fresh;
+    // If set, a client must claim it, or ask for a lasting session by its name.
+    std::string fingerprint;
+    uint64_t max_output = 0;
+    std::optional<std::chrono::milliseconds> timeout;  // the default, and the most that a client may ask
+    std::optional<Clock::duration> idle_limit;
+    TimeSource now = Clock::now;
+  };
+
+  explicit Supervisor(Options options);
   Supervisor(const Supervisor&) = delete;
   Supervisor& operator=(const Supervisor&) = delete;
   ~Supervisor();
 
-  // Until the sandbox ends, `stop_fd` becomes readable, or no client has come for `idle_limit`.
-  void serve(int stop_fd, std::optional<Clock::duration> idle_limit = std::nullopt);
-  // Why serve() returned.
-  [[nodiscard]] const std::string& reason() const { return record_.reason; }
+  [[nodiscard]] State state() const { return state_; }
+  // Why it is not serving any more.
+  [[nodiscard]] const Ending& ending() const { return ending_; }
+  // Whether that was a stop or the idle limit, and no failure.
+  [[nodiscard]] bool ended_on_request() const { return ended_on_request_; }
+
+  void watch(Poller& poller);
+  // Ends every sandbox. Running commands are told the reason.
+  void stop(const std::string& reason);
+  // Polls until kDone. A failure of its own ends it, and becomes the reason that clients are told.
+  void serve(const Watcher& watcher);
 
  private:
   struct Client {
+    enum class Phase {
+      kUnclaimed,
+      kOpening,  // its fresh session is being opened
+      kGreeted,
+      kRunning,
+      kAnswered,  // it is kept until it has read the answer, and hangs up
+      kDismissed,
+    };
+    Phase phase = Phase::kUnclaimed;
+    Clock::time_point message_due;
     std::optional<wire::Link> link;
-    std::optional<Execution::Id> command;
-    std::optional<AuditEntry> audit;
-    bool answered = false;
+    std::shared_ptr<Session> session;
+    Session::Id command = 0;
+    // For kOpening. The future is last, as its thread uses the events.
+    Event opened;
+    Event abandoned;
+    std::future<std::unique_ptr<Session>> opening;
   };
+  using Phase = Client::Phase;
 
   void accept_client();
   void handle(Client& client, const wire::Frame& frame);
+  void claim(Client& client, const session_protocol::Claim& claim);
+  void greet(Client& client, std::shared_ptr<Session> session);
   void start(Client& client, const wire::Frame& request);
-  void tend(Client& client);
-  void stop(const std::string& reason);
-  void save_output();
+  void advance();
+  void advance(Client& client);
+  void drain(const Ending& why);
 
-  SandboxFactory& factory_;
-  SessionDir dir_;
-  Fd lock_;
-  SessionRecord record_;
-  std::unique_ptr<Sandbox> sandbox_;
-  Fd listener_;
+  Options options_;
+  State state_ = State::kServing;
+  Ending ending_;
+  bool ended_on_request_ = false;
+  Clock::time_point idle_since_;
+  std::optional<Clock::time_point> leave_at_;
   std::list<Client> clients_;
-  std::string unsaved_output_;
-  bool stopping_ = false;
-  std::future<void> flushed_;
 };
 
 }  // namespace ironctl

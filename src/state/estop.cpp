@@ -2,28 +2,22 @@
 
 #include "base/error.hpp"
 #include "base/files.hpp"
+#include "base/state_dir.hpp"
 
 namespace ironctl {
-namespace {
-
-// Empty, so that it can be made on a disk that has no block left.
-std::string estop_path(const std::string& state) {
-  return state + "/estop";
-}
-
-}  // namespace
 
 void set_estop(const std::string& state) {
   make_private_dir(state);
-  write_file(estop_path(state), "");
+  // Empty, so that it can be made on a disk that has no block left.
+  write_file(StateDir(state).estop(), "");
 }
 
 void clear_estop(const std::string& state) {
-  remove_tree(AT_FDCWD, estop_path(state));
+  remove_tree(AT_FDCWD, StateDir(state).estop());
 }
 
 bool is_estop_set(const std::string& state) {
-  return exists(estop_path(state));
+  return exists(StateDir(state).estop());
 }
 
 void refuse_if_estop_set(const std::string& state) {

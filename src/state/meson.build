@@ -5,6 +5,7 @@ state_lib = static_library(
   'run_dir.cpp',
   'run_record.cpp',
   'session_dir.cpp',
+  'workspace_use.cpp',
   dependencies: [runtime, workspace],
 )
 state = declare_dependency(link_with: state_lib, dependencies: [runtime, workspace])

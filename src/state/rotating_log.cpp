@@ -9,16 +9,23 @@
 
 namespace ironctl {
 
-void append_to_log(const std::string& path, std::string_view bytes, uint64_t limit) {
+Fd open_log_for_append(const std::string& path, size_t size, uint64_t limit) {
   while (true) {
-    const Fd file = open_at(AT_FDCWD, path, O_WRONLY | O_APPEND | O_CREAT);
+    Fd file = open_at(AT_FDCWD, path, O_WRONLY | O_APPEND | O_CREAT);
     // Not waited for: its holder may be frozen. An append is whole anyway, and rotation can wait.
     const bool locked = lock_file(file, LOCK_EX | LOCK_NB);
-    const auto size = static_cast<uint64_t>(status_of(file).st_size);
+    const auto used = static_cast<uint64_t>(status_of(file).st_size);
     if (!is_still_at(file, path)) continue;
-    if (!locked || size == 0 || size + bytes.size() <= limit) return write_all(file.get(), bytes, path);
+    if (!locked || used == 0 || used + size <= limit) {
+      lock_file(file, LOCK_UN);
+      return file;
+    }
     check(::rename(path.c_str(), (path + ".1").c_str()), "rotate", path);
   }
+}
+
+void append_to_log(const std::string& path, std::string_view bytes, uint64_t limit) {
+  write_all(open_log_for_append(path, bytes.size(), limit).get(), bytes, path);
 }
 
 std::string LogReader::read_new() {

@@ -7,6 +7,8 @@
 // A file that processes append to. When it is full it becomes PATH.1, in place of the one before.
 namespace ironctl {
 
+// Rotates it first if `size` more bytes would take it past `limit`.
+Fd open_log_for_append(const std::string& path, size_t size, uint64_t limit);
 void append_to_log(const std::string& path, std::string_view bytes, uint64_t limit);
 
 class LogReader {

@@ -18,10 +18,12 @@ class RunDir {
   [[nodiscard]] const std::string& path() const { return dir_.path(); }
 
   // Before they are made, so that no kill can leave one that nobody knows of.
-  void record_cgroups(const std::vector<std::string>& directories) const;
+  void record_cgroups(const std::vector<std::string>& directories);
 
  private:
   OwnedDir dir_;
+  // Here too, as somebody may delete the record.
+  std::vector<std::string> cgroups_;
 };
 
 // Removes what sandboxes have left whose owner was killed.

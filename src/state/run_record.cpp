@@ -10,6 +10,8 @@
 #include "base/files.hpp"
 #include "base/json.hpp"
 #include "base/locations.hpp"
+#include "base/log.hpp"
+#include "base/state_dir.hpp"
 #include "base/text.hpp"
 #include "runtime/process_tree.hpp"
 
@@ -27,6 +29,7 @@ void RunRecord::save() const {
                                                    {"session", session},
                                                    {"image", image},
                                                    {"profile", profile},
+                                                   {"command_uid", command_uid ? Json(*command_uid) : Json()},
                                                    {"network", static_cast<int>(network)},
                                                    {"published_ports", published_ports},
                                                    {"memory", memory},
@@ -48,6 +51,10 @@ void publish_readiness(const std::string& bundle) {
   make_mark(bundle + "/ready");
 }
 
+bool has_run_record(const std::string& bundle) {
+  return exists(bundle + "/record.json");
+}
+
 void ask_to_stop(const std::string& bundle) {
   make_mark(bundle + "/stop");
 }
@@ -58,21 +65,33 @@ bool was_asked_to_stop(const std::string& bundle) {
 
 std::vector<RunRecord> list_runs(const std::string& state) {
   std::vector<RunRecord> runs;
-  for (const std::string& name : list_dir_if_exists(state + "/run")) {
+  for (const std::string& name : list_dir_if_exists(StateDir(state).runs())) {
     try {
-      const std::string bundle = absolute_path(name, state + "/run");
+      const std::string bundle = absolute_path(name, StateDir(state).runs());
       if (lock_file(open_dir(bundle), LOCK_SH | LOCK_NB)) continue;
       const Json json = parse_json(read_file(bundle + "/record.json"));
       if (json.at("version") != 1) continue;
       const auto status = try_read_file(bundle + "/status");
-      runs.push_back({name, bundle, json.at("session"), json.at("image"), json.at("profile"),
-                      static_cast<Network>(std::clamp(json.at("network").get<int>(), 0, 2)),
-                      json.at("published_ports"), json.at("memory"), json.at("cpus"), json.at("started"),
-                      json.at("owner"), json.at("runsc"), json.at("runsc_birth"), status.has_value(),
-                      status || exists(bundle + "/ready"), to_integer(trim(status.value_or("1")))});
-    } catch (const std::exception&) {
-      // It is just starting or ending, or is damaged.
-      continue;
+      const Json& uid = member(json, "command_uid");
+      runs.push_back({.name = name,
+                      .bundle = bundle,
+                      .session = json.at("session"),
+                      .image = json.at("image"),
+                      .profile = json.at("profile"),
+                      .command_uid = uid.is_null() ? std::nullopt : std::optional(uid.get<uint32_t>()),
+                      .network = static_cast<Network>(std::clamp(json.at("network").get<int>(), 0, 2)),
+                      .published_ports = json.at("published_ports"),
+                      .memory = json.at("memory"),
+                      .cpus = json.at("cpus"),
+                      .started = json.at("started"),
+                      .owner = json.at("owner"),
+                      .runsc = json.at("runsc"),
+                      .runsc_birth = json.at("runsc_birth"),
+                      .busy = status.has_value(),
+                      .ready = status || exists(bundle + "/ready"),
+                      .processes = to_integer(trim(status.value_or("1")))});
+    } catch (const std::exception& error) {
+      log(LogLevel::kDebug, name + " is left out, as it is starting, ending or damaged", error);
     }
   }
   return runs;

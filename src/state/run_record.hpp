@@ -16,6 +16,8 @@ struct RunRecord {
   std::string session;  // empty unless it is a session's
   std::string image;
   std::string profile;
+  // If set, config.json describes the init, and commands run as this uid with no capabilities.
+  std::optional<uint32_t> command_uid;
   Network network = Network::kDeny;
   size_t published_ports = 0;
   uint64_t memory = 0;
@@ -38,9 +40,10 @@ struct RunRecord {
 // The part of a record that changes. The first call marks the sandbox busy.
 void publish_status(const std::string& bundle, std::optional<uint32_t> processes);
 
-// For one that waits in a pool.
+// Says that a sandbox in a pool has booted and passed its check.
 void publish_readiness(const std::string& bundle);
 
+bool has_run_record(const std::string& bundle);
 // So that its owner can tell a stop from a crash.
 void ask_to_stop(const std::string& bundle);
 bool was_asked_to_stop(const std::string& bundle);

@@ -10,6 +10,8 @@
 
 #include "base/error.hpp"
 #include "base/json.hpp"
+#include "base/log.hpp"
+#include "base/state_dir.hpp"
 #include "base/text.hpp"
 #include "workspace/copy/make_copy.hpp"
 #include "workspace/host_view.hpp"
@@ -37,7 +39,7 @@ SessionRecord SessionRecord::for_policy(const Policy& policy, const std::string&
 }
 
 SessionDir::SessionDir(const std::string& state, const std::string& name)
-    : name_(name), path_(state + "/sessions/" + name) {
+    : name_(name), path_(StateDir(state).sessions() + "/" + name) {
   if (!is_session_name(name)) {
     throw Error(
         fmt::format("{} is not a session's name. Use up to 64 letters, digits, dots, dashes and underscores, "
@@ -59,7 +61,7 @@ SessionDir SessionDir::existing(const std::string& state, const std::string& nam
 
 std::vector<SessionDir> SessionDir::all(const std::string& state) {
   std::vector<SessionDir> dirs;
-  for (const std::string& name : list_dir_if_exists(state + "/sessions")) {
+  for (const std::string& name : list_dir_if_exists(StateDir(state).sessions())) {
     if (is_session_name(name)) dirs.emplace_back(state, name);
   }
   return dirs;
@@ -90,12 +92,19 @@ SessionRecord SessionDir::record() const {
   try {
     const Json json = parse_json(read_file(path_ + "/session.json"));
     if (json.at("version") != kRecordFormat) throw Error("a later ironctl wrote it");
-    return {json.at("image"),        json.at("profile"),
-            json.at("workspace"),    json.at("deny_paths"),
-            json.at("policy_files"), json.at("flags"),
-            json.at("folder"),       json.at("transient"),
-            json.at("supervisor"),   json.at("supervisor_birth"),
-            json.at("ended"),        json.at("reason")};
+    return {.image = json.at("image"),
+            .profile = json.at("profile"),
+            .workspace = json.at("workspace"),
+            .deny_paths = json.at("deny_paths"),
+            .policy_files = json.at("policy_files"),
+            .flags = json.at("flags"),
+            .directory = json.at("folder"),
+            .transient = json.at("transient"),
+            .shared = json.value("shared", false),
+            .supervisor = json.at("supervisor"),
+            .supervisor_birth = json.at("supervisor_birth"),
+            .ended = json.at("ended"),
+            .reason = json.at("reason")};
   } catch (const std::exception& error) {
     throw Error(
         fmt::format("the state file {0}/session.json is damaged ({1}). Any changed files are in {0}/copy; "
@@ -106,19 +115,13 @@ SessionRecord SessionDir::record() const {
 }
 
 void SessionDir::save(const SessionRecord& record) const {
-  const Json json{{"version", kRecordFormat},
-                  {"image", record.image},
-                  {"profile", record.profile},
-                  {"workspace", record.workspace},
-                  {"deny_paths", record.deny_paths},
-                  {"policy_files", record.policy_files},
-                  {"flags", record.flags},
-                  {"folder", record.directory},
-                  {"transient", record.transient},
-                  {"supervisor", record.supervisor},
-                  {"supervisor_birth", record.supervisor_birth},
-                  {"ended", record.ended},
-                  {"reason", record.reason}};
+  const Json json{{"version", kRecordFormat},        {"image", record.image},
+                  {"profile", record.profile},       {"workspace", record.workspace},
+                  {"deny_paths", record.deny_paths}, {"policy_files", record.policy_files},
+                  {"flags", record.flags},           {"folder", record.directory},
+                  {"transient", record.transient},   {"shared", record.shared},
+                  {"supervisor", record.supervisor}, {"supervisor_birth", record.supervisor_birth},
+                  {"ended", record.ended},           {"reason", record.reason}};
   replace_file(path_ + "/session.json", 0600, [&](const Fd& file) {
     write_all(file.get(), dump_json(json), path_);
     // It is the way to the changes.
@@ -170,12 +173,22 @@ std::string SessionDir::set_up(const SessionRecord& record, const Policy& policy
   return real_path(path_ + "/copy");
 }
 
+std::string SessionDir::close(const SessionRecord& record) const {
+  ::unlink((path_ + "/socket").c_str());
+  try {
+    save(record);
+  } catch (const Error& error) {
+    log(LogLevel::kWarning, "the reason for the end of " + name_ + " is lost", error);
+  }
+  return record.transient ? remove_or_keep() : "";
+}
+
 std::string SessionDir::remove_or_keep() const {
   try {
     bool history = false;
     const bool unchanged = changes(&history).empty();
     if (unchanged && !history) {
-      remove();
+      has_record() && record().shared ? remove_copy() : remove();
       return {};
     }
     flush_copy();
@@ -191,7 +204,11 @@ std::string SessionDir::remove_or_keep() const {
 
 bool SessionDir::is_worthless() const {
   if (has_copy()) return false;
-  if (has_record()) return record().transient;
+  if (const auto saved = status_at(AT_FDCWD, path_ + "/session.json")) {
+    constexpr time_t kDay = 24 * 3600;
+    const SessionRecord last = record();
+    return last.shared ? !last.ended.empty() && std::time(nullptr) - saved->st_mtime > kDay : last.transient;
+  }
   // Killed before its first record was in place, or after the last was removed.
   const std::vector<std::string> names = list_dir(open_dir(path_).get());
   return std::all_of(names.begin(), names.end(),
@@ -204,15 +221,19 @@ void SessionDir::remove_if_abandoned() const {
     if (is_running() || !is_worthless()) return;
     const Fd dir = open_dir(path_);
     if (lock_file(dir, LOCK_EX | LOCK_NB) && status_of(dir).st_nlink > 0 && is_worthless()) remove();
-  } catch (const Error&) {
+  } catch (const Error& error) {
     // It has just been removed, or `ps` will show it as damaged.
-    return;
+    log(LogLevel::kDebug, name_ + " is not swept", error);
   }
 }
 
+void SessionDir::remove_copy() const {
+  // The baseline first, so that a half-removed copy is never taken for one full of deletions.
+  for (const char* name : {"/baseline", "/copy", "/unflushed"}) remove_tree(AT_FDCWD, path_ + name);
+}
+
 void SessionDir::remove() const {
-  // First, so that a half-removed copy is never taken for one full of deletions.
-  remove_tree(AT_FDCWD, path_ + "/baseline");
+  remove_copy();
   // The record goes last, so that a kill meanwhile leaves a session that can be removed again.
   const Fd dir = open_if_exists(AT_FDCWD, path_, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
   for (const std::string& name : dir ? list_dir(dir.get()) : std::vector<std::string>()) {

@@ -9,6 +9,9 @@
 
 namespace ironctl {
 
+constexpr std::string_view kEndedOnRequest = "stopped";
+constexpr std::string_view kSupervisorKilled = "its supervisor was killed";
+
 struct SessionRecord {
   std::string image;
   std::string profile;
@@ -20,11 +23,18 @@ struct SessionRecord {
   std::string directory;
   // Nobody asked for it by name, so it is kept only for its changes.
   bool transient = false;
-  pid_t supervisor = 0;  // 0 unless the session has a process to itself
+  // A shared sandbox. Its record stays for a day after its end, so that the next call can say what was lost.
+  bool shared = false;
+  pid_t supervisor = 0;  // 0 for a one-shot call
   uint64_t supervisor_birth = 0;
-  // How it last ended: "stopped" or an outcome's name, and why. Empty if it runs or its owner was killed.
+  // How it last ended: kEndedOnRequest or an outcome's name, and why. Empty if it runs or its owner was
+  // killed.
   std::string ended;
   std::string reason;
+
+  [[nodiscard]] std::string reason_for_end() const {
+    return reason.empty() ? std::string(kSupervisorKilled) : reason;
+  }
 
   static SessionRecord for_policy(const Policy& policy, const std::string& image);
 };
@@ -61,6 +71,9 @@ class SessionDir {
   // Saves the record, and in copy mode makes the copy unless there is one. Returns the copy's path, if any.
   [[nodiscard]] std::string set_up(const SessionRecord& record, const Policy& policy,
                                    const Locations& locations) const;
+  // For the supervisor whose sandbox has ended. Saves how, and removes what nobody could come back to.
+  // Returns a note on any changes that a transient session has kept.
+  [[nodiscard]] std::string close(const SessionRecord& record) const;
   // Removes a transient session that has no changes. Otherwise returns a note on how to get at them.
   [[nodiscard]] std::string remove_or_keep() const;
   [[nodiscard]] std::string how_to_fetch() const;
@@ -70,6 +83,7 @@ class SessionDir {
 
  private:
   [[nodiscard]] bool is_worthless() const;
+  void remove_copy() const;
 
   std::string name_;
   std::string path_;

@@ -48,10 +48,6 @@ void Link::export_bytes(uint32_t id, std::string_view bytes) {
   pump_export(id);
 }
 
-void Link::make_room_for_output() {
-  outgoing_.reserve(2 * kChunk).front() = '\0';
-}
-
 Fd Link::wind_down(uint32_t id, bool keep_source) {
   const auto found = exports_.find(id);
   if (found == exports_.end()) return {};
@@ -142,7 +138,7 @@ void Link::receive() {
     }
     if (outgoing_.size() > kMaxBacklog)
       throw Error("the other end of the control socket has stopped reading");
-  } catch (const Error& error) {
+  } catch (const std::exception& error) {
     fault_ = error.what();
     disconnect();
   }

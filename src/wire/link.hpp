@@ -21,8 +21,10 @@ class Link {
   using Handler = std::function<void(const Frame&)>;
   using Consumer = std::function<void(std::string_view)>;
 
-  // `handler` gets every frame that is not a stream's. By throwing an Error it cuts the peer off.
+  // `handler` gets every frame that is not a stream's. By throwing it cuts the peer off.
   Link(Fd socket, Handler handler);
+  // Not from within the handler.
+  void set_handler(Handler handler) { handler_ = std::move(handler); }
 
   void send(Type type, uint32_t id, std::string_view payload = {});
 
@@ -35,8 +37,6 @@ class Link {
   // Ends a stream once its source has no more just now, whoever still has that open. With `keep_source`,
   // returns a copy of the source if the stream was still going.
   Fd wind_down(uint32_t id, bool keep_source);
-  // Allocates now what the first output would.
-  void make_room_for_output();
   [[nodiscard]] size_t backlog() const { return outgoing_.size(); }
   // Is shown the data of every stream that arrives.
   void set_tap(std::function<void(uint32_t id, std::string_view)> tap) { tap_ = std::move(tap); }

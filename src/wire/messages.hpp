@@ -1,23 +1,21 @@
 #pragma once
 
-#include <cstdint>
-#include <string>
-#include <string_view>
-#include <vector>
+#include "wire/codec.hpp"
 
-// What host and guest say to each other. Both come from one build, so the format is not stable.
+// What the host and the guest's init say to each other. Both come from one build, so these may change freely.
 namespace ironctl::wire {
 
 // Changes with the format, to catch a guest from another build.
-constexpr uint32_t kProtocol = 2;
+constexpr uint32_t kProtocol = 3;
 
-// A session's supervisor may be of an earlier release, so new ones go at the end.
+// A frame's type. The first four are Link's own, and the session protocol relies on their values.
 enum class Type : uint32_t {
   // Either way. The id is a stream's.
   kData = 1,
   kEnd,     // the sender has no more
   kCredit,  // the receiver has room for this many more bytes
   kRefuse,  // the receiver wants no more
+
   // To the guest. The id is a command's.
   kSetup,
   kStart,
@@ -26,16 +24,16 @@ enum class Type : uint32_t {
   kCancel,  // ends the command's processes, and no others
   kPing,
   kDial,  // the id is a new connection's
+
   // To the host.
   kReport,
   kSignalled,
-  kPong,        // carries the number of processes
-  kBackground,  // output of processes that a command has left behind
-  kProxy,       // a program has connected to the proxy; the id is the new connection's
-  kExit,        // carries a wait status; some of the command's output may still follow
-  // To the guest, with the Start that is likely to come, less its script; or with just a shell that may
-  // be run once beforehand; or with an empty one.
-  kPrepare,
+  kPong,         // carries the number of processes
+  kBackground,   // output of processes that a command has left behind
+  kProxy,        // a program has connected to the proxy; the id is the new connection's
+  kExit,         // carries a wait status; some of the command's output may still follow
+  kCancelled,    // none of the command's processes is left
+  kCheckFailed,  // carries a Report that differs from the first one; the command has not run
 };
 
 struct Frame {
@@ -73,18 +71,37 @@ constexpr size_t kMaxStreams = 2 * (kMaxConnections - 32);
 constexpr std::string_view kGitConfigPath = "/dev/shm/.ironctl-gitconfig";
 constexpr std::string_view kGitIgnorePath = "/dev/shm/.ironctl-gitignore";
 
-// The host's first word.
+// A system call, and what a seccomp filter returns for it.
+struct CallRule {
+  uint32_t number = 0;
+  uint32_t action = 0;
+
+  void visit(auto& field) { field(number, action); }
+};
+
+// The host's first message. The init configures itself by it, and answers with a Report.
 struct Setup {
-  // A session's: processes outlive their command.
+  // Each is a gid too.
+  uint32_t init_uid = 0;
+  uint32_t command_uid = 0;
+  // As masks. The init drops the first from its bounding set, and keeps only the second.
+  uint64_t boot_capabilities = 0;
+  uint64_t init_capabilities = 0;
+  // What the seccomp filter allows only for the init's sake. Each command stacks a filter with these.
+  std::vector<CallRule> denied_to_commands;
+  // Processes outlive the command that started them.
   bool lasting = false;
   bool proxy = false;
   // For a sandbox that can write to the host.
   bool forbid_setid = false;
-  // For the two paths above, unless empty.
+  // The content of the two paths above, unless empty.
   std::string git_config;
   std::string git_ignore;
 
-  void visit(auto& field) { field(lasting, proxy, forbid_setid, git_config, git_ignore); }
+  void visit(auto& field) {
+    field(init_uid, command_uid, boot_capabilities, init_capabilities, denied_to_commands, lasting, proxy,
+          forbid_setid, git_config, git_ignore);
+  }
 };
 
 // Asks for a connection to a port of the guest's loopback.
@@ -96,23 +113,38 @@ struct Dial {
   void visit(auto& field) { field(port, confirm); }
 };
 
-// What the guest's init saw of its own containment.
+// gVisor counts a process under the uid that created it. So RLIMIT_NPROC misses the init and a command's
+// first process, and a command gets a limit that is lower by this much.
+constexpr uint64_t kUncountedProcesses = 2;
+
+// What the kernel says of one process.
+struct Credentials {
+  std::array<uint32_t, 3> uids{};  // real, effective and saved
+  std::array<uint32_t, 3> gids{};
+  uint64_t capabilities = 0;  // the inheritable, permitted and effective sets together
+  uint64_t bounding_set = 0;
+  bool no_new_privileges = false;
+  bool seccomp = false;
+  uint64_t process_limit = 0;
+
+  bool operator==(const Credentials&) const = default;
+  void visit(auto& field) {
+    field(uids, gids, capabilities, bounding_set, no_new_privileges, seccomp, process_limit);
+  }
+};
+
+// What the guest saw of its containment.
 struct Report {
   uint32_t protocol = kProtocol;
   bool gvisor = false;
-  std::vector<uint64_t> uids;
-  std::vector<uint64_t> gids;
-  uint64_t capabilities = 0;  // the union of all five sets
-  bool no_new_privileges = false;
-  bool seccomp = false;
   bool root_read_only = false;
   std::vector<std::string> interfaces;
-  uint64_t process_limit = 0;
+  Credentials init;
+  // Of a process that is set up as a command is, just before its exec.
+  Credentials command;
 
-  void visit(auto& field) {
-    field(protocol, gvisor, uids, gids, capabilities, no_new_privileges, seccomp, root_read_only, interfaces,
-          process_limit);
-  }
+  bool operator==(const Report&) const = default;
+  void visit(auto& field) { field(protocol, gvisor, root_read_only, interfaces, init, command); }
 };
 
 // No rows means no terminal.
@@ -143,57 +175,5 @@ struct Number {
 
   void visit(auto& field) { field(value); }
 };
-
-class Encoder {
- public:
-  void operator()(const auto&... fields) { (put(fields), ...); }
-  std::string take() { return std::move(bytes_); }
-
- private:
-  void put(uint64_t number);
-  void put(const std::string& text);
-  template <typename T>
-  void put(const std::vector<T>& items) {
-    put(items.size());
-    for (const T& item : items) put(item);
-  }
-
-  std::string bytes_;
-};
-
-// Throws where the bytes run out. Memory use is bounded by their number.
-class Decoder {
- public:
-  explicit Decoder(std::string_view bytes) : bytes_(bytes) {}
-  void operator()(auto&... fields) { (get(fields), ...); }
-
- private:
-  std::string_view take(uint64_t count);
-  uint64_t number();
-  void get(std::integral auto& value) {
-    value = static_cast<std::remove_reference_t<decltype(value)>>(number());
-  }
-  void get(std::string& text) { text = take(number()); }
-  template <typename T>
-  void get(std::vector<T>& items) {
-    for (uint64_t count = number(); count > 0; --count) get(items.emplace_back());
-  }
-
-  std::string_view bytes_;
-};
-
-std::string encode(auto message) {
-  Encoder encoder;
-  message.visit(encoder);
-  return encoder.take();
-}
-
-template <typename Message>
-Message decode(std::string_view payload) {
-  Message message;
-  Decoder decoder(payload);
-  message.visit(decoder);
-  return message;
-}
 
 }  // namespace ironctl::wire

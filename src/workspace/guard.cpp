@@ -58,6 +58,14 @@ void move_out(const Fd& parent, const std::string& name, const std::string& plac
   if (!renamed) while_open(parent, [&] { remove_tree(parent.get(), name); });
 }
 
+// Nothing unless it is a small plain file that can be read.
+std::optional<std::string> read_git_config(const Fd& parent, const std::string& name) {
+  const Fd file(::openat(parent.get(), name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+  if (!file || !S_ISREG(status_of(file).st_mode) || static_cast<uint64_t>(status_of(file).st_size) >= kMiB)
+    return std::nullopt;
+  return read_to_end(file.get(), name);
+}
+
 // The path with its first symlink replaced by what that says. Nothing if it has none.
 std::optional<std::string> past_first_link(const std::string& path) {
   std::string way;
@@ -134,7 +142,7 @@ std::vector<std::string> Guard::inspect() {
     // A running command may be changing the very directories, so one failure proves nothing.
     for (int attempts = 3; attempts > 0;) {
       try {
-        inspect(watched, notes);
+        if (const auto stop = find_violation(watched)) repair(watched, *stop, notes);
         attempts = 0;
       } catch (const Error& error) {
         if (--attempts == 0)
@@ -147,52 +155,72 @@ std::vector<std::string> Guard::inspect() {
   return notes;
 }
 
-void Guard::inspect(const Watched& watched, std::vector<std::string>& notes) {
-  if (watched.link) {
-    Watched way = watched;
-    way.names.resize(watched.link->first + 1);
-    const Stop stop = walk(way);
-    const std::string& name = way.names[stop.depth];
-    if (stop.status && S_ISLNK(stop.status->st_mode) &&
-        read_link(stop.parent.get(), name) == watched.link->second)
-      return;
-    if (stop.status) notes.push_back(move_away(stop.parent, name, stop.path));
-    if (stop.depth != watched.link->first) return;
-    force_open(stop.parent, S_IRWXU);
-    check(::symlinkat(watched.link->second.c_str(), stop.parent.get(), name.c_str()), "restore", stop.path);
-    return notes.push_back(fmt::format("the protected symlink {} was put back", stop.path));
+std::optional<std::string> Guard::find_violation() {
+  for (const Watched& watched : watched_) {
+    try {
+      if (const auto stop = find_violation(watched)) return stop->path;
+    } catch (const Error& error) {
+      return fmt::format("{}/{} ({})", watched.root, join(watched.names, "/"), error.what());
+    }
   }
-  const Stop stop = walk(watched);
-  if (!stop.status) return;
-  const std::string& name = watched.names[stop.depth];
-  const bool arrived = stop.depth + 1 == watched.names.size();
-  // A plain file on the way leads nowhere, except that git follows one named .git.
-  if (!arrived && !S_ISLNK(stop.status->st_mode) && name != ".git") return;
-  if (arrived && watched.exemption == Exemption::kSampleHooks && S_ISDIR(stop.status->st_mode))
-    return inspect_hooks(stop, name, notes);
-  if (arrived && watched.exemption == Exemption::kPlainGitConfig && S_ISREG(stop.status->st_mode))
-    return inspect_config(stop, name, notes);
-  notes.push_back(move_away(stop.parent, name, stop.path));
+  disturbed_ = false;
+  return std::nullopt;
 }
 
-void Guard::inspect_hooks(const Stop& stop, const std::string& name, std::vector<std::string>& notes) {
-  const Fd hooks = open_at(stop.parent.get(), name, kStep);
+std::optional<Guard::Stop> Guard::find_violation(const Watched& watched) {
+  Watched up_to_link = watched;
+  if (watched.link) up_to_link.names.resize(watched.link->first + 1);
+  Stop stop = walk(up_to_link);
+  const std::string& name = watched.names[stop.depth];
+  const mode_t mode = stop.status ? stop.status->st_mode : 0;
+  bool allowed = false;
+  if (watched.link) {
+    allowed = S_ISLNK(mode) && read_link(stop.parent.get(), name) == watched.link->second;
+  } else if (!stop.status) {
+    allowed = true;
+  } else if (stop.depth + 1 < watched.names.size()) {
+    // A plain file on the way leads nowhere, except that git follows one named .git.
+    allowed = !S_ISLNK(mode) && name != ".git";
+  } else if (watched.exemption == Exemption::kSampleHooks && S_ISDIR(mode)) {
+    allowed = active_hooks(open_at(stop.parent.get(), name, kStep)).empty();
+  } else if (watched.exemption == Exemption::kPlainGitConfig && S_ISREG(mode)) {
+    const auto config = read_git_config(stop.parent, name);
+    // Through a second name, a later command could write it although it is mounted read-only.
+    allowed = config && harmless_git_config(*config) == *config && stop.status->st_nlink <= 1;
+  }
+  return allowed ? std::nullopt : std::optional(std::move(stop));
+}
+
+void Guard::repair(const Watched& watched, const Stop& stop, std::vector<std::string>& notes) {
+  const std::string& name = watched.names[stop.depth];
+  const mode_t mode = stop.status ? stop.status->st_mode : 0;
+  const bool arrived = !watched.link && stop.depth + 1 == watched.names.size();
+  if (arrived && watched.exemption == Exemption::kSampleHooks && S_ISDIR(mode)) {
+    const Fd hooks = open_at(stop.parent.get(), name, kStep);
+    for (const std::string& hook : active_hooks(hooks))
+      notes.push_back(move_away(hooks, hook, absolute_path(hook, stop.path)));
+  } else if (arrived && watched.exemption == Exemption::kPlainGitConfig && S_ISREG(mode)) {
+    repair_config(stop, name, notes);
+  } else if (stop.status) {
+    notes.push_back(move_away(stop.parent, name, stop.path));
+  }
+  if (!watched.link || stop.depth != watched.link->first) return;
+  force_open(stop.parent, S_IRWXU);
+  check(::symlinkat(watched.link->second.c_str(), stop.parent.get(), name.c_str()), "restore", stop.path);
+  notes.push_back(fmt::format("the protected symlink {} was put back", stop.path));
+}
+
+std::vector<std::string> Guard::active_hooks(const Fd& hooks) {
   force_open(hooks, S_IRUSR | S_IXUSR);
   watch_.add(path_of(hooks), "hooks",
              [this](const DirectoryWatch::Change& /*change*/) { disturbed_ = true; });
-  for (const std::string& hook : list_dir(hooks.get())) {
-    if (!hook.ends_with(".sample")) notes.push_back(move_away(hooks, hook, absolute_path(hook, stop.path)));
-  }
+  std::vector<std::string> names = list_dir(hooks.get());
+  std::erase_if(names, [](const std::string& name) { return name.ends_with(".sample"); });
+  return names;
 }
 
-void Guard::inspect_config(const Stop& stop, const std::string& name, std::vector<std::string>& notes) {
-  const Fd file(::openat(stop.parent.get(), name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
-  const bool readable =
-      file && S_ISREG(status_of(file).st_mode) && static_cast<uint64_t>(status_of(file).st_size) < kMiB;
-  const std::string config = readable ? read_to_end(file.get(), stop.path) : "";
-  const std::string harmless = harmless_git_config(config);
-  // Through a second name, a later command could write it although it is mounted read-only.
-  if (readable && harmless == config && status_of(file).st_nlink <= 1) return;
+void Guard::repair_config(const Stop& stop, const std::string& name, std::vector<std::string>& notes) {
+  const std::string harmless = harmless_git_config(read_git_config(stop.parent, name).value_or(""));
   notes.push_back(move_away(stop.parent, name, stop.path) + "; its harmless settings were kept");
   Fd fresh;
   while_open(stop.parent,

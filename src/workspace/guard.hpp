@@ -10,7 +10,7 @@ namespace ironctl {
 
 // Keeps protected paths in writable directories as they were when the sandbox was planned. One that exists is
 // for the caller to mount read-only. One that is missing, or is a symlink, cannot be mounted over without
-// leaving a stray file, so it is watched, and what a command puts there goes to a quarantine.
+// leaving a mount point in the project, so it is watched, and what a command puts there goes to a quarantine.
 class Guard {
  public:
   Guard(std::vector<std::string> writable, std::string quarantine, DirectoryWatch& watch)
@@ -30,6 +30,8 @@ class Guard {
   void disturb() { disturbed_ = true; }
   // Returns a note for each thing that it moved away.
   std::vector<std::string> inspect();
+  // The first path that inspect() would act on, or that cannot be checked. It moves nothing.
+  std::optional<std::string> find_violation();
 
  private:
   struct Watched {
@@ -50,9 +52,11 @@ class Guard {
   // Up to its first symlink.
   void keep(const ProtectedPath& wanted);
   Stop walk(const Watched& watched);
-  void inspect(const Watched& watched, std::vector<std::string>& notes);
-  void inspect_hooks(const Stop& stop, const std::string& name, std::vector<std::string>& notes);
-  void inspect_config(const Stop& stop, const std::string& name, std::vector<std::string>& notes);
+  // The entry that breaks the protection, if there is one.
+  std::optional<Stop> find_violation(const Watched& watched);
+  void repair(const Watched& watched, const Stop& stop, std::vector<std::string>& notes);
+  std::vector<std::string> active_hooks(const Fd& hooks);
+  void repair_config(const Stop& stop, const std::string& name, std::vector<std::string>& notes);
   std::string move_away(const Fd& parent, const std::string& name, const std::string& path);
 
   std::vector<std::string> writable_;

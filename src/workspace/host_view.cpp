@@ -6,14 +6,14 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/state_dir.hpp"
 #include "base/text.hpp"
 #include "policy/paths.hpp"
 #include "workspace/hook_directories.hpp"
+#include "workspace/package_cache.hpp"
 
 namespace ironctl {
 namespace {
-
-constexpr size_t kMostNotes = 50;
 
 bool is_below_any(const std::string& path, const std::set<std::string>& directories) {
   for (std::string directory = path; directory != "/";) {
@@ -24,53 +24,25 @@ bool is_below_any(const std::string& path, const std::set<std::string>& director
 
 // An empty file or directory, to mount over what is hidden.
 std::string blank(const Locations& locations, bool directory) {
-  const std::string path = locations.state + (directory ? "/blank-folder" : "/blank-file");
+  const std::string path = StateDir(locations.state).blank(directory);
   if (!exists(path)) {
     make_private_dir(locations.state);
-    directory ? make_dirs(path) : replace_file(path, "");
+    if (directory) make_dirs(path);
+    if (!directory) replace_file(path, "");
     check(::chmod(path.c_str(), directory ? 0555 : 0444), "set the mode of", path);
   }
   return real_path(path);
 }
 
-// FNV-1a, since the name must be the same in every release.
-uint64_t stable_hash(std::string_view text) {
-  uint64_t hash = 0xcbf29ce484222325;
-  for (const char byte : text) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
-  return hash;
-}
-
 }  // namespace
-
-std::string prepare_package_cache(const Locations& locations, const std::string& workspace) {
-  make_private_dir(locations.cache);
-  const std::string path =
-      fmt::format("{}/v1/{}-{:016x}", locations.cache, workspace.substr(workspace.rfind('/') + 1, 100),
-                  stable_hash(workspace));
-  make_dirs(path);
-  if (::geteuid() == 0) {
-    const FileStatus owner = status_of(open_dir(workspace));
-    check(::chown(path.c_str(), owner.st_uid, owner.st_gid), "give the workspace's owner", path);
-  }
-  return real_path(path);
-}
-
-std::map<std::string, std::string> package_cache_variables() {
-  const std::string cache(kGuestCache);
-  return {{"XDG_CACHE_HOME", cache},
-          {"npm_config_cache", cache + "/npm"},
-          {"CARGO_HOME", cache + "/cargo"},
-          {"GOMODCACHE", cache + "/go-mod"},
-          {"GRADLE_USER_HOME", cache + "/gradle"}};
-}
 
 HostView::HostView(const Inputs& inputs) : workspace_(inputs.policy.workspace) {
   add_shown(inputs);
   mounts_ = shown_;
   // Before anything is watched, or making them would count as a change.
   const std::vector<std::string> own = own_directories_in_sight(inputs.locations);
-  guard_.emplace(writable_directories(),
-                 fmt::format("{}/quarantine/{}", inputs.locations.state, random_hex(6)), watch_);
+  guard_.emplace(writable_directories(), StateDir(inputs.locations.state).quarantine() + "/" + random_hex(6),
+                 watch_);
   try {
     for (const ProtectedPath& path : protected_) guard_->protect(path);
     find_hidden(inputs.policy, own);
@@ -78,13 +50,11 @@ HostView::HostView(const Inputs& inputs) : workspace_(inputs.policy.workspace) {
   } catch (const Error& error) {
     // Each of these paths was there a moment before.
     if (error.code() != ENOENT && error.code() != ENOTDIR) throw;
-    throw Error(fmt::format("{}. It went while the sandbox was being set up. Try again", error.what()),
-                ESTALE);
+    throw StaleView(fmt::format("{}. It went while the sandbox was being set up. Try again", error.what()));
   }
   // It needs no masks or protection: what is denied was left out, and only `apply` brings anything back.
   if (!inputs.copy.empty()) mounts_.push_back({inputs.copy, workspace_, true});
-  if (inputs.policy.package_cache) {
-    const std::string cache = prepare_package_cache(inputs.locations, workspace_);
+  if (const std::string& cache = inputs.package_cache; !cache.empty()) {
     mounts_.push_back({cache, std::string(kGuestCache), true});
     held_[cache] = status_of(open_dir(cache));
   }
@@ -189,9 +159,9 @@ void HostView::on_denied(const std::string& path) {
   if (planned_) {
     // A directory above it may have been replaced.
     if (held_.contains(path) && !same_file(status_at(AT_FDCWD, path).value_or(FileStatus{}), held_.at(path)))
-      breach_ = path + " was replaced on the host";
+      exposure_ = path + " was replaced on the host";
     if (is_shown(path) && !hidden_.contains(path) && !is_below_any(path, hidden_))
-      breach_ = fmt::format("the denied path {} appeared while the sandbox ran", path);
+      exposure_ = fmt::format("the denied path {} appeared while the sandbox ran", path);
     return;
   }
   for (const Mount& mount : shown_) {
@@ -238,11 +208,11 @@ void HostView::hold(const std::string& path) {
   // Any renewal counts, even one that is undone: runsc may have mounted in between.
   watch_.add(absolute_path("..", path), "hold " + name,
              [this, name, reason](const DirectoryWatch::Change& change) {
-               if (change.renewed && change.name == name) breach_ = reason;
+               if (change.renewed && change.name == name) exposure_ = reason;
              });
   const auto status = status_at(AT_FDCWD, path);
   if (!status || real_path(path) != path)
-    throw Error(fmt::format("{} changed while the sandbox was being set up. Try again", path), ESTALE);
+    throw StaleView(fmt::format("{} changed while the sandbox was being set up. Try again", path));
   held_[path] = *status;
 }
 
@@ -263,7 +233,6 @@ std::set<std::string> HostView::hidden_under(const Policy& policy, const Locatio
   Policy read_only = policy;
   read_only.workspace_mode = WorkspaceMode::kReadOnly;
   read_only.mounts.clear();
-  read_only.package_cache = false;
   return HostView({read_only, locations}).hidden_;
 }
 
@@ -276,26 +245,26 @@ std::string HostView::hidden_in_workspace() const {
   return patterns;
 }
 
-std::optional<std::string> HostView::breach() {
+std::optional<std::string> HostView::exposure() {
   try {
-    if (!watch_.drain() && !breach_) {
+    if (!watch_.drain() && !exposure_) {
       matcher_->scan();
       for (const auto& [path, was] : held_) {
         if (!same_file(status_at(AT_FDCWD, path).value_or(FileStatus{}), was))
-          breach_ = path + " was replaced on the host";
+          exposure_ = path + " was replaced on the host";
       }
       guard_->disturb();
     }
   } catch (const Error& error) {
-    breach_ = error.what();
+    exposure_ = error.what();
   }
-  return breach_;
+  return exposure_;
 }
 
 void HostView::refuse_if_stale() {
   if (stale())
-    throw Error("hidden or protected files keep changing while the sandbox starts. Run the command again",
-                ESTALE);
+    throw StaleView(
+        "hidden or protected files keep changing while the sandbox starts. Run the command again");
 }
 
 bool HostView::stale() {
@@ -303,15 +272,22 @@ bool HostView::stale() {
     FileStatus now{};
     return ::lstat(held.first.c_str(), &now) < 0 || !same_file(now, held.second);
   };
-  return breach() || guard_->disturbed() || hook_sources_.changed() ||
+  return exposure() || guard_->disturbed() || hook_sources_.changed() ||
          std::any_of(held_.begin(), held_.end(), changed);
 }
 
-void HostView::quarantine_new_paths(bool thorough) {
-  if (!thorough && !guard_->disturbed()) return;
-  for (std::string& note : guard_->inspect()) {
-    if (notes_.size() < kMostNotes) notes_.push_back(std::move(note));
-  }
+bool HostView::workspace_was_replaced() const {
+  const auto held = held_.find(workspace_);
+  FileStatus now{};
+  return held != held_.end() && (::lstat(workspace_.c_str(), &now) < 0 || !same_file(now, held->second));
+}
+
+std::vector<std::string> HostView::quarantine_new_paths(bool thorough) {
+  return thorough || guard_->disturbed() ? guard_->inspect() : std::vector<std::string>();
+}
+
+std::optional<std::string> HostView::find_new_protected_path() {
+  return guard_->disturbed() ? guard_->find_violation() : std::nullopt;
 }
 
 }  // namespace ironctl

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "base/error.hpp"
 #include "base/locations.hpp"
 #include "policy/policy.hpp"
 #include "workspace/deny_matcher.hpp"
@@ -10,7 +11,11 @@
 
 namespace ironctl {
 
-constexpr std::string_view kGuestCache = "/tmp/.cache";
+// The host's files changed while a sandbox was being set up. Another try may succeed.
+class StaleView : public Error {
+ public:
+  using Error::Error;
+};
 
 // What one sandbox sees of the host's files: the workspace and the mounts, less what is hidden, with what is
 // protected read-only. A mount over a file vanishes when the host replaces that file, so the view watches the
@@ -25,6 +30,8 @@ class HostView {
     std::vector<std::string> programs;
     // A private copy to show in the workspace's place.
     std::string copy;
+    // Shown as ~/.cache, unless empty.
+    std::string package_cache;
   };
 
   explicit HostView(const Inputs& inputs);
@@ -37,17 +44,23 @@ class HostView {
   // As git's ignore patterns. A hidden file looks empty, and must not be committed so.
   [[nodiscard]] std::string hidden_in_workspace() const;
 
-  // Readable when there is news from the host, or -1.
+  // Readable when a watched directory has changed, or -1.
   [[nodiscard]] int fd() const { return watch_.fd(); }
-  // Reads the news. Says why the sandbox must end, if a mount has stopped holding or a denied path is new.
-  std::optional<std::string> breach();
+  // Reads those events. Says why the sandbox must end, if a mount has stopped holding or a denied path is
+  // new.
+  std::optional<std::string> exposure();
   // Whether a view made now could differ. For a sandbox that has run nothing yet.
   bool stale();
-  // Throws ESTALE if so, which asks for another try.
+  // Throws a StaleView if so.
   void refuse_if_stale();
-  // Quarantines what a command has made at protected paths, if there is a sign of that or `thorough`.
-  void quarantine_new_paths(bool thorough);
-  std::vector<std::string> take_notes() { return std::exchange(notes_, {}); }
+  // Whether the workspace's path now leads elsewhere than to the directory that is mounted.
+  [[nodiscard]] bool workspace_was_replaced() const;
+
+  // Moves away what has appeared at protected paths, and returns a note for each. Unless `thorough`, it looks
+  // only if an event has suggested that.
+  std::vector<std::string> quarantine_new_paths(bool thorough);
+  // A path that this would move. It moves nothing.
+  std::optional<std::string> find_new_protected_path();
 
  private:
   void add_covers(const Locations& locations);
@@ -76,13 +89,7 @@ class HostView {
   // What each mount depends on, as it was.
   std::map<std::string, FileStatus> held_;
   bool planned_ = false;
-  std::optional<std::string> breach_;
-  std::vector<std::string> notes_;
+  std::optional<std::string> exposure_;
 };
-
-// Where the package caches of a workspace are kept. Created if need be.
-std::string prepare_package_cache(const Locations& locations, const std::string& workspace);
-// The variables that send package managers there.
-std::map<std::string, std::string> package_cache_variables();
 
 }  // namespace ironctl

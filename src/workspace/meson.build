@@ -14,6 +14,7 @@ workspace_lib = static_library(
   'hook_directories.cpp',
   'host_git.cpp',
   'host_view.cpp',
+  'package_cache.cpp',
   'protected_paths.cpp',
   'tree_copy.cpp',
   dependencies: [policy, wire, patch_libraries],

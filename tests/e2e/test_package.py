@@ -105,7 +105,7 @@ def test_contents_of_the_deb(made, tmp_path):
         assert os.fsencode(made.checkout) not in path.read_bytes(), name
         if path.read_bytes().startswith(b"\x7fELF"):
             assert ".symtab" not in run("readelf", "--sections", path), name
-    for source in ("busybox", "glibc", "libyaml", "libcap2", "zlib", "cli11"):
+    for source in ("busybox", "glibc", "libyaml", "zlib", "cli11"):
         assert f"  {source} (= " in files["share/doc/ironctl/copyright"].read_text()
         assert b"Copyright" in gzip.decompress(files[f"share/doc/ironctl/bundled/{source}.gz"].read_bytes())
 

@@ -115,6 +115,13 @@ std::optional<Posture> read_sandbox(const std::string& name, const std::string& 
     posture.target = name;
     posture.runtime = "runsc";
     posture.origin.syntax = Syntax::kSandbox;
+    if (run.command_uid) {
+      // config.json describes ironctl's own init. The grade is for the commands, which are checked to have
+      // this.
+      posture.user = {*run.command_uid == 0 ? User::kRoot : User::kNonRoot,
+                      fmt::format("commands run as uid {}", *run.command_uid)};
+      posture.named_capabilities.clear();
+    }
     // These cross the guest's socket, so config.json does not show them.
     if (posture.network.value == Reach::kNone && run.network != Network::kDeny) {
       posture.network = {Reach::kOther, run.network == Network::kAllow

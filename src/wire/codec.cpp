@@ -1,4 +1,4 @@
-#include "wire/messages.hpp"
+#include "wire/codec.hpp"
 
 #include <cstring>
 
@@ -6,12 +6,12 @@
 
 namespace ironctl::wire {
 
-void Encoder::put(uint64_t number) {
+void Encoder::put_number(uint64_t number) {
   bytes_.append(reinterpret_cast<const char*>(&number), sizeof number);
 }
 
 void Encoder::put(const std::string& text) {
-  put(text.size());
+  put_number(text.size());
   bytes_ += text;
 }
 

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+
+namespace ironctl {
+
+// The layout of the state directory. These names are stored formats: docs/architecture.md has their versions.
+// Nothing here creates anything.
+class StateDir {
+ public:
+  explicit StateDir(std::string path) : path_(std::move(path)) {}
+
+  [[nodiscard]] std::string runs() const { return path_ + "/run"; }
+  [[nodiscard]] std::string sessions() const { return path_ + "/sessions"; }
+  [[nodiscard]] std::string standbys() const { return path_ + "/standby"; }
+  [[nodiscard]] std::string workspaces() const { return path_ + "/workspaces"; }
+  [[nodiscard]] std::string quarantine() const { return path_ + "/quarantine"; }
+  [[nodiscard]] std::string runsc_flags() const { return path_ + "/runsc-flags"; }
+  [[nodiscard]] std::string audit_log() const { return path_ + "/audit.jsonl"; }
+  [[nodiscard]] std::string supervisor_log() const { return path_ + "/supervisor.log"; }
+  [[nodiscard]] std::string start_lock() const { return path_ + "/start.lock"; }
+  [[nodiscard]] std::string estop() const { return path_ + "/estop"; }
+  // An empty file or directory, to mount over what is hidden.
+  [[nodiscard]] std::string blank(bool directory) const {
+    return path_ + (directory ? "/blank-folder" : "/blank-file");
+  }
+
+ private:
+  std::string path_;
+};
+
+}  // namespace ironctl

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/poller.hpp"
+
+namespace ironctl {
+
+// Some of a container's reasons to end, which callers tell from the others.
+constexpr std::string_view kStoppedByEstop = "the emergency stop ended the sandbox";
+constexpr std::string_view kStateRemoved = "ironctl's state directory was removed, so the sandbox was ended";
+constexpr std::string_view kStoppedOnRequest = "the sandbox was stopped";
+constexpr std::string_view kSandboxDied = "the sandbox died: its init or runsc was killed";
+
+// The host's side of a booted sandbox: its processes, limits and files, none of which depend on the guest's
+// cooperation. RunscContainer is the real one, and unit tests have a fake.
+class Container {
+ public:
+  Container() = default;
+  Container(const Container&) = delete;
+  Container& operator=(const Container&) = delete;
+  // Kills it, and removes all that it has on the host.
+  virtual ~Container() = default;
+
+  // As `ps` shows it.
+  [[nodiscard]] virtual const std::string& name() const = 0;
+  // A directory that goes with the container, and that the next sweep reads if this process is killed.
+  [[nodiscard]] virtual const std::string& bundle() const = 0;
+
+  // Returns at once. The control socket then closes.
+  virtual void kill() = 0;
+  // Kills it, and returns when none of its processes is left.
+  virtual void kill_and_wait() = 0;
+  // While it is paused, the guest costs no CPU and answers nothing.
+  virtual void set_paused(bool paused) = 0;
+
+  [[nodiscard]] virtual bool out_of_memory() const = 0;
+  [[nodiscard]] virtual Clock::duration memory_check_interval() const = 0;
+  // Something outside has ended it or must end it: a stop, a kill, or the removal of what it runs on.
+  [[nodiscard]] virtual std::optional<std::string> reason_to_end() const = 0;
+  // For `ps` and `stats`. Nothing means that the init does not answer.
+  virtual void publish_process_count(std::optional<uint32_t> count) = 0;
+
+  // Readable when the host's files have changed, or -1. check_files() reads the events.
+  [[nodiscard]] virtual int file_events_fd() const = 0;
+  // Says why the sandbox must end, if a hidden or protected file has lost its mount.
+  virtual std::optional<std::string> check_files() = 0;
+  // Moves away what has appeared at protected paths, and returns a note for each. Unless `thorough`, it looks
+  // only if an event has suggested that.
+  virtual std::vector<std::string> quarantine_new_paths(bool thorough) = 0;
+  // A path that quarantine_new_paths() would move.
+  virtual std::optional<std::string> find_new_protected_path() = 0;
+};
+
+}  // namespace ironctl

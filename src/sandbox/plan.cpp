@@ -1,0 +1,86 @@
+#include "sandbox/plan.hpp"
+
+#include <linux/capability.h>
+
+#include <algorithm>
+
+#include "base/error.hpp"
+
+namespace ironctl {
+namespace {
+
+struct InitCapability {
+  int number;
+  std::string_view name;
+  bool after_setup;
+};
+
+// The init holds a capability only for a job that is named here.
+constexpr std::array kInitCapabilities{
+    // To signal and cancel commands, which have another uid.
+    InitCapability{CAP_KILL, "CAP_KILL", true},
+    // To give each command its ids.
+    InitCapability{CAP_SETGID, "CAP_SETGID", true},
+    InitCapability{CAP_SETUID, "CAP_SETUID", true},
+    // To empty the bounding set, once.
+    InitCapability{CAP_SETPCAP, "CAP_SETPCAP", false},
+    // To read the resource limit that says which command a process descends from.
+    InitCapability{CAP_SYS_RESOURCE, "CAP_SYS_RESOURCE", true},
+};
+
+constexpr uint64_t bit_of(const InitCapability& capability) {
+  return uint64_t{1} << capability.number;
+}
+
+}  // namespace
+
+SandboxPlan plan_sandbox(Policy policy, Lifetime lifetime, Image image, SandboxPlan::Host host) {
+  SandboxPlan plan{.image = std::move(image),
+                   .host = std::move(host),
+                   .lifetime = lifetime,
+                   .boot = {.uid = 0},
+                   .init = {.uid = kInitUid},
+                   .command = {.uid = policy.user},
+                   .has_proxy = policy.network != Network::kDeny,
+                   .forbids_setid = policy.writes_to_host()};
+  for (const InitCapability& capability : kInitCapabilities) {
+    plan.boot.capabilities |= bit_of(capability);
+    if (capability.after_setup) plan.init.capabilities |= bit_of(capability);
+  }
+  plan.policy = std::move(policy);
+  return plan;
+}
+
+Runsc::Run SandboxPlan::runsc_run(const std::string& bundle, const std::string& name) const {
+  return {.bundle = bundle,
+          .name = name,
+          .rootless = host.ids.rootless(),
+          .mounts_immutable = std::ranges::all_of(host.root.mounts, &Mount::immutable),
+          .mount_count = host.root.mounts.size(),
+          .open_files = host.open_files};
+}
+
+wire::Setup SandboxPlan::guest_setup() const {
+  wire::Setup setup{.init_uid = init.uid,
+                    .command_uid = command.uid,
+                    .boot_capabilities = boot.capabilities,
+                    .init_capabilities = init.capabilities,
+                    .lasting = is_lasting(),
+                    .proxy = has_proxy,
+                    .forbid_setid = forbids_setid};
+  for (const auto& [call, action] : policy.seccomp.init_only)
+    setup.denied_to_commands.push_back({call, action});
+  return setup;
+}
+
+std::vector<std::string> capability_names(uint64_t mask) {
+  std::vector<std::string> names;
+  for (const InitCapability& capability : kInitCapabilities) {
+    if ((mask & bit_of(capability)) != 0) names.emplace_back(capability.name);
+    mask &= ~bit_of(capability);
+  }
+  if (mask != 0) throw Error("the plan has a capability with no name");
+  return names;
+}
+
+}  // namespace ironctl

@@ -1,0 +1,179 @@
+#include "sandbox/runsc_container.hpp"
+
+#include <fmt/core.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/log.hpp"
+#include "runtime/diagnosis.hpp"
+#include "sandbox/containment.hpp"
+#include "sandbox/spec.hpp"
+#include "state/estop.hpp"
+#include "state/run_record.hpp"
+
+namespace ironctl {
+namespace {
+
+std::string read_waiting(const Fd& socket) {
+  std::string text(64 * kKiB, '\0');
+  text.resize(std::max<ssize_t>(::recv(socket.get(), text.data(), text.size(), MSG_DONTWAIT), 0));
+  return text;
+}
+
+}  // namespace
+
+RunscContainer::RunscContainer(Launch launch, const Fd& control)
+    : launch_(std::move(launch)),
+      run_dir_(launch_.locations.state),
+      limits_(plan_.policy, launch_.cgroups, run_dir_.name()),
+      mount_point_cleanup_(plan_.host.root.mounts, plan_.host.ids) {
+  refuse_if_estop_set(launch_.locations.state);
+  try {
+    start_runsc(control);
+  } catch (const Error& error) {
+    fail_boot(error.what());
+  }
+  // Again now that the record is there, as an emergency stop is set first and then reads the records.
+  refuse_if_estop_set(launch_.locations.state);
+  log(LogLevel::kDebug, fmt::format("{}: runsc started as pid {}, with {} mounts, in the image {}", name(),
+                                    process_->pid(), plan_.host.root.mounts.size(), plan_.image.name));
+}
+
+RunscContainer::~RunscContainer() {
+  kill();
+}
+
+void RunscContainer::start_runsc(const Fd& control) {
+  const Policy& policy = plan_.policy;
+  const std::string bundle = real_path(run_dir_.path());
+  build_skeleton(plan_.host.root, bundle);
+  write_file(bundle + "/config.json", make_spec(plan_));
+  // Made here so that they are this user's, whoever runsc runs as.
+  make_dirs(absolute_path(kRunscState, bundle));
+  write_file(absolute_path(kRunscLog, bundle), "");
+  run_dir_.record_cgroups(limits_.cgroup().directories());
+
+  auto [ours, theirs] = make_socket_pair();
+  runsc_output_ = std::move(ours);
+  const NamespacedProcess::Launch runsc{
+      .argv = launch_.runsc.run_command(plan_.runsc_run(bundle, name())),
+      .directory = bundle,
+      .search_path = launch_.runsc.program_directories(),
+      .stdio = {control.get(), theirs.get(), theirs.get()},
+      .seals = plan_seals(plan_.host.root.mounts, bundle),
+      .ids = plan_.host.ids,
+      .cgroup = limits_.cgroup().create(policy),
+      .cores = limits_.boot_cores(),
+      .umask = kRunscUmask,
+  };
+  in_background_ = launch_.ahead;
+  if (in_background_) limits_.cgroup().set_background(true);
+  launch_.parent_thread.call([&] { process_.emplace(runsc); });
+  RunRecord{.name = name(),
+            .bundle = bundle,
+            .session = launch_.session,
+            .image = plan_.image.name,
+            .profile = policy.profile,
+            .command_uid = plan_.command.uid,
+            .network = policy.network,
+            .published_ports = policy.published.size(),
+            .memory = policy.memory,
+            .cpus = policy.cpus,
+            .started = std::time(nullptr),
+            .owner = ::getpid(),
+            .runsc = process_->pid(),
+            .runsc_birth = start_time_of(process_->pid())}
+      .save();
+}
+
+wire::Setup RunscContainer::make_setup() {
+  wire::Setup setup = plan_.guest_setup();
+  if (plan_.policy.workspace.empty()) return setup;
+  if (plan_.policy.writes_to_host()) git_ = GitIdentity::for_workspace(plan_.policy);
+  setup.git_config = git_.as_config(wire::kGitIgnorePath);
+  setup.git_ignore = git_.ignored + "\n" + launch_.view->hidden_in_workspace();
+  return setup;
+}
+
+std::string RunscContainer::finish_boot(const wire::Report& report) {
+  refuse_if_estop_set(launch_.locations.state);
+  launch_.view->refuse_if_stale();
+  mount_point_cleanup_.note_end_of_boot();
+  std::string containment = check_containment(plan_, report, limits_.describe());
+  limits_.engage(process_->pid());
+  leave_background();
+  if (launch_.ahead) publish_readiness(bundle());
+  log(LogLevel::kDebug, fmt::format("{}: ready: {}", name(), containment));
+  return containment;
+}
+
+void RunscContainer::fail_boot(std::string symptom) {
+  refuse_if_estop_set(launch_.locations.state);
+  // A mount's source may have gone from under runsc.
+  launch_.view->refuse_if_stale();
+  if (process_) {
+    // The socket closes a moment before the exit code is there.
+    if (symptom.empty()) std::ignore = process_->has_ended(1000);
+    const int code = process_->end();
+    if (symptom.empty()) symptom = fmt::format("runsc ended with code {} during the boot", code);
+    if (limits_.out_of_memory()) {
+      throw Error(fmt::format("the sandbox did not start: gVisor cannot boot in {} of memory. Raise --memory",
+                              format_size(plan_.policy.memory)));
+    }
+    const std::string output =
+        try_read_file(absolute_path(kRunscLog, bundle())).value_or("") + "\n" + read_waiting(runsc_output_);
+    log(LogLevel::kDebug, fmt::format("{}: runsc said: {}", name(), output));
+    if (const std::string said = summarise_runsc_log(output); !said.empty()) symptom += " (" + said + ")";
+  }
+  throw Error(explain_launch_failure(launch_.runsc, launch_.locations, symptom));
+}
+
+void RunscContainer::leave_background() {
+  if (std::exchange(in_background_, false)) limits_.cgroup().set_background(false);
+}
+
+bool RunscContainer::is_stale() {
+  return launch_.view->stale() || git_.sources.changed() || !plan_.image.is_in_store();
+}
+
+void RunscContainer::kill() {
+  process_->kill();
+  try {
+    // At a low weight it would be slow to die.
+    leave_background();
+  } catch (const Error& error) {
+    log(LogLevel::kWarning, name() + " may be slow to end", error);
+  }
+}
+
+void RunscContainer::kill_and_wait() {
+  kill();
+  process_->end();
+}
+
+std::optional<std::string> RunscContainer::reason_to_end() const {
+  if (is_estop_set(launch_.locations.state)) return std::string(kStoppedByEstop);
+  if (was_asked_to_stop(bundle())) return std::string(kStoppedOnRequest);
+  // Without its record, neither `ps` nor the emergency stop would find it.
+  if (!has_run_record(bundle())) return std::string(kStateRemoved);
+  if (!plan_.image.is_in_store())
+    return "the image's files were removed from the store, so the sandbox was ended";
+  if (launch_.view->workspace_was_replaced())
+    return "the workspace was removed or replaced on the host, so the sandbox was ended";
+  if (process_->has_ended()) return std::string(kSandboxDied);
+  return std::nullopt;
+}
+
+void RunscContainer::publish_process_count(std::optional<uint32_t> count) {
+  publish_status(bundle(), count);
+}
+
+std::vector<std::string> RunscContainer::quarantine_new_paths(bool thorough) {
+  return launch_.view->quarantine_new_paths(thorough);
+}
+
+std::optional<std::string> RunscContainer::find_new_protected_path() {
+  return launch_.view->find_new_protected_path();
+}
+
+}  // namespace ironctl

@@ -1,0 +1,80 @@
+#pragma once
+
+#include "base/locations.hpp"
+#include "base/work_thread.hpp"
+#include "runtime/limits.hpp"
+#include "runtime/mount_point_cleanup.hpp"
+#include "runtime/namespaced_process.hpp"
+#include "sandbox/container.hpp"
+#include "sandbox/plan.hpp"
+#include "state/run_dir.hpp"
+#include "workspace/git.hpp"
+#include "workspace/host_view.hpp"
+
+namespace ironctl {
+
+// One `runsc run`, with its bundle, its cgroups and its view of the host's files.
+class RunscContainer final : public Container {
+ public:
+  // What it refers to outlives the container.
+  struct Launch {
+    std::shared_ptr<const SandboxPlan> plan;
+    const Locations& locations;
+    const CgroupParent& cgroups;
+    // runsc dies with the thread that started it.
+    WorkThread& parent_thread;
+    Runsc runsc;
+    std::unique_ptr<HostView> view;
+    std::string session;  // for `ps`; empty unless it is a session's
+    // No command is waiting for it, so it boots at a low CPU weight.
+    bool ahead = false;
+  };
+
+  // Starts runsc with `control` as the init's stdin, and returns while it boots. Throws with a diagnosis.
+  RunscContainer(Launch launch, const Fd& control);
+  ~RunscContainer() override;
+
+  [[nodiscard]] const std::string& name() const override { return run_dir_.name(); }
+  [[nodiscard]] const std::string& bundle() const override { return run_dir_.path(); }
+  void kill() override;
+  void kill_and_wait() override;
+  void set_paused(bool paused) override { freezer_.set(process_->pid(), paused); }
+  [[nodiscard]] bool out_of_memory() const override { return limits_.out_of_memory(); }
+  [[nodiscard]] Clock::duration memory_check_interval() const override { return limits_.check_interval(); }
+  [[nodiscard]] std::optional<std::string> reason_to_end() const override;
+  void publish_process_count(std::optional<uint32_t> count) override;
+  [[nodiscard]] int file_events_fd() const override { return launch_.view->fd(); }
+  std::optional<std::string> check_files() override { return launch_.view->exposure(); }
+  std::vector<std::string> quarantine_new_paths(bool thorough) override;
+  std::optional<std::string> find_new_protected_path() override;
+
+  // The rest is for the boot.
+
+  // Asks the host's git, so call it while runsc boots.
+  [[nodiscard]] wire::Setup make_setup();
+  // The guest has reported. Checks that, and puts the limits in force. Returns the containment line.
+  [[nodiscard]] std::string finish_boot(const wire::Report& report);
+  // Throws the likeliest cause. With no `symptom`, runsc has ended by itself.
+  [[noreturn]] void fail_boot(std::string symptom);
+  // Gives it the usual CPU weight.
+  void leave_background();
+  // Whether a new container would see the host's files differently. For one that has run nothing.
+  [[nodiscard]] bool is_stale();
+
+ private:
+  void start_runsc(const Fd& control);
+
+  Launch launch_;
+  const SandboxPlan& plan_ = *launch_.plan;
+  RunDir run_dir_;
+  Limits limits_;
+  MountPointCleanup mount_point_cleanup_;
+  GitIdentity git_;
+  Fd runsc_output_;
+  // After the above, so that it is dead before they go.
+  std::optional<NamespacedProcess> process_;
+  bool in_background_ = false;
+  KernelFreezer freezer_;
+};
+
+}  // namespace ironctl
