@@ -69,3 +69,8 @@ a lack of memory, a kill, a refusal or a failed launch; the last two have only a
 A message: 16 MiB, 64 levels deep, 200,000 values, 4,096 keys an object. A batch: 256 messages.
 _command_: under 128 KiB. _stdin_: 8 MiB. The official clients read at most 10 MiB a message, so
 keep *--max-output* under 384k.
+
+A message that passes a limit or is not valid JSON gets an error. That carries its id if the message is one
+complete object with a top-level id of at most 4 KiB. Over HTTP, a body over 16 MiB gets only the status 413.
+
+A lone surrogate, such as \\ud83d, reads as U+FFFD. In an id or a progress token it is sent back as it came.

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <charconv>
 #include <nlohmann/json.hpp>
 #include <set>
 #include <sstream>
@@ -101,10 +102,44 @@ void blank_trailing_commas(std::string& text) {
   }
 }
 
+constexpr size_t kEscapeSize = 6;
+enum class Surrogate { kNone, kHigh, kLow };
+
+Surrogate surrogate_at(std::string_view text, size_t at) {
+  const std::string_view escape = text.substr(at, kEscapeSize);
+  if (escape.size() < kEscapeSize || !escape.starts_with("\\u")) return Surrogate::kNone;
+  // Fewer than four hex digits give a value below the range.
+  unsigned unit = 0;
+  std::from_chars(escape.data() + 2, escape.data() + kEscapeSize, unit, 16);
+  if (unit < 0xd800 || unit > 0xdfff) return Surrogate::kNone;
+  return unit < 0xdc00 ? Surrogate::kHigh : Surrogate::kLow;
+}
+
 }  // namespace
+
+std::vector<size_t> find_lone_surrogates(std::string_view text) {
+  std::vector<size_t> found;
+  // Each step also passes the escaped character, which may be a backslash.
+  for (size_t at = text.find('\\'); at != std::string_view::npos; at = text.find('\\', at + 2)) {
+    const Surrogate half = surrogate_at(text, at);
+    if (half == Surrogate::kHigh && surrogate_at(text, at + kEscapeSize) == Surrogate::kLow) {
+      at += kEscapeSize;
+    } else if (half != Surrogate::kNone) {
+      found.push_back(at);
+    }
+  }
+  return found;
+}
 
 Json parse_json(std::string_view text) {
   refuse_nul(text);
+  std::string mended;
+  if (const std::vector<size_t> lone = find_lone_surrogates(text); !lone.empty()) {
+    mended = text;
+    // The length stays, so an error still names the right column.
+    for (const size_t at : lone) mended.replace(at, kEscapeSize, "\\ufffd");
+    text = mended;
+  }
   LimitChecker checker({}, nullptr);
   Json::sax_parse(text, &checker);
   return Json::parse(text);

@@ -4,6 +4,7 @@
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace ironctl {
 
@@ -15,7 +16,10 @@ constexpr size_t kMaxJsonValues = 200'000;
 constexpr size_t kMaxJsonKeys = 4096;
 
 // JSON from a program. Throws with the line and the cause, also past the limits above.
+// A lone surrogate, which JavaScript makes by cutting a string, reads as U+FFFD.
 Json parse_json(std::string_view text);
+// The offset of each \uD800 to \uDFFF escape that is not half of a pair.
+std::vector<size_t> find_lone_surrogates(std::string_view text);
 
 // JSON that a person typed: a BOM, UTF-16, comments and trailing commas are accepted. A repeated key is
 // not, since one of the two would be ignored.

@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "http/mailbox.hpp"
+#include "mcp/id_finder.hpp"
 
 namespace ironctl::http {
 namespace {
@@ -110,9 +111,9 @@ Response refuse_session(const Request& request, const Json& message) {
 Response McpRoute::post(const Request& request) {
   Json message;
   try {
-    message = parse_json(request.body);
+    message = mcp::parse_message(request.body);
   } catch (const Error& error) {
-    return refuse(400, nullptr, mcp::kParseError, error.what());
+    return to_response(mcp::malformed(mcp::find_id(request.body), mcp::kParseError, error.what()));
   }
   if (mcp::is_modern(message) || has_modern_header(request)) {
     if (auto refusal = check_modern_headers(request, message)) return std::move(*refusal);

@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "base/locations.hpp"
 #include "base/text.hpp"
+#include "mcp/id_finder.hpp"
 
 namespace ironctl::mcp {
 namespace {
@@ -46,7 +47,7 @@ std::string result_response(const Json& id, Revision revision, Json result) {
     result["resultType"] = "complete";
     result["_meta"] = {{"io.modelcontextprotocol/serverInfo", server_info()}};
   }
-  return dump_json({{"jsonrpc", "2.0"}, {"id", id}, {"result", std::move(result)}});
+  return fmt::format(R"({{"jsonrpc":"2.0","id":{},"result":{}}})", dump_id(id), dump_json(result));
 }
 
 // The error response to a modern request that lacks what each must carry, or nothing.
@@ -119,9 +120,9 @@ bool Connection::wait_until_idle(Clock::time_point deadline) {
 void Connection::receive(std::string_view text, const Outlet& outlet) {
   Json message;
   try {
-    message = parse_json(text);
+    message = parse_message(text);
   } catch (const Error& error) {
-    return outlet.respond(malformed(nullptr, kParseError, error.what()));
+    return outlet.respond(malformed(find_id(text), kParseError, error.what()));
   }
   receive_parsed(message, outlet);
 }
@@ -229,7 +230,7 @@ void Connection::call_tool(const Request& request, const Outlet& outlet) {
                   fmt::format("unknown tool {}; tools/list names those that there are", quote(tool)));
 
   std::unique_lock lock(mutex_);
-  const bool unused_id = calls_.emplace(request.id.dump(), call).second;
+  const bool unused_id = calls_.emplace(dump_id(request.id), call).second;
   unanswered_ += unused_id ? 1 : 0;
   lock.unlock();
   if (!unused_id) return refuse(kInvalidRequest, "a call with this id is still running");
@@ -241,11 +242,11 @@ void Connection::call_tool(const Request& request, const Outlet& outlet) {
 void Connection::run(const std::shared_ptr<Call>& call, const PreparedCall& prepared) {
   const auto progress = [&](std::chrono::seconds elapsed) {
     if (!is_id(call->progress_token) || call->cancelled) return;
-    Json params{{"progressToken", call->progress_token}, {"progress", elapsed.count()}};
+    std::string params =
+        fmt::format(R"("progressToken":{},"progress":{})", dump_id(call->progress_token), elapsed.count());
     if (call->revision >= Revision::k20250326)
-      params["message"] = fmt::format("running for {} s", elapsed.count());
-    call->outlet.notify(
-        dump_json({{"jsonrpc", "2.0"}, {"method", "notifications/progress"}, {"params", params}}));
+      params += fmt::format(R"(,"message":"running for {} s")", elapsed.count());
+    call->outlet.notify(R"({"jsonrpc":"2.0","method":"notifications/progress","params":{)" + params + "}}");
   };
   run_call(prepared, {call->stop, progress, [&](const Answer& answer) { finish(*call, answer); }});
 }
@@ -253,7 +254,7 @@ void Connection::run(const std::shared_ptr<Call>& call, const PreparedCall& prep
 void Connection::finish(Call& call, const Answer& answer, Reply::Kind kind) {
   // The id is free before the client can know that it is.
   std::unique_lock lock(mutex_);
-  calls_.erase(call.id.dump());
+  calls_.erase(dump_id(call.id));
   lock.unlock();
   call.outlet.respond(
       {call.cancelled ? "" : result_response(call.id, call.revision, tool_result(answer, call.revision)),
@@ -265,7 +266,7 @@ void Connection::finish(Call& call, const Answer& answer, Reply::Kind kind) {
 
 void Connection::cancel(const Json& params) {
   std::unique_lock lock(mutex_);
-  const auto found = calls_.find(dump_json(member(params, "requestId")));
+  const auto found = calls_.find(dump_id(member(params, "requestId")));
   if (found == calls_.end()) return;
   const std::shared_ptr<Call> call = found->second;
   lock.unlock();

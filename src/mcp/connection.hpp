@@ -27,6 +27,7 @@ class Connection {
 
   // Never waits for a tool.
   void receive(std::string_view text, const Outlet& outlet);
+  // For what parse_message() gave.
   void receive_parsed(const Json& message, const Outlet& outlet);
   // Each is still answered, as killed or as not run.
   void stop_calls();

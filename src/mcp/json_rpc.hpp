@@ -22,7 +22,13 @@ struct Reply {
   Kind kind = Kind::kHandled;
 };
 
+// As parse_json(), but an id, a cancelled id and a progress token keep their lone surrogates (as WTF-8),
+// since the client must recognise them. Write those with dump_id().
+Json parse_message(std::string_view text);
+
 bool is_id(const Json& value);
+// Its JSON text, which is the same for two ids only if they are equal.
+std::string dump_id(const Json& id);
 // Whether it is a request of the era that has no handshake.
 bool is_modern(const Json& message);
 
@@ -30,6 +36,6 @@ Reply error_reply(const Json& id, int code, std::string_view message,
                   Reply::Kind kind = Reply::Kind::kHandled, const Json* data = nullptr);
 Reply malformed(const Json& id, int code, std::string_view message);
 // To a message that the transport would not read.
-Reply oversize_reply();
+Reply oversize_reply(const Json& id);
 
 }  // namespace ironctl::mcp

@@ -1,15 +1,20 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "mcp/id_finder.hpp"
+
 namespace ironctl::mcp {
 
-// Cuts a stream into lines. One that is too long is reported once and skipped, without being kept.
+// Cuts a stream into lines. One that is too long is not kept: it is reported once, at its end, with its
+// id or null.
 class LineSplitter {
  public:
-  LineSplitter(size_t limit, std::function<void(std::string_view)> on_line, std::function<void()> on_too_long)
+  LineSplitter(size_t limit, std::function<void(std::string_view)> on_line,
+               std::function<void(const Json& id)> on_too_long)
       : limit_(limit), on_line_(std::move(on_line)), on_too_long_(std::move(on_too_long)) {}
 
   void feed(std::string_view bytes);
@@ -19,9 +24,9 @@ class LineSplitter {
  private:
   size_t limit_;
   std::function<void(std::string_view)> on_line_;
-  std::function<void()> on_too_long_;
+  std::function<void(const Json& id)> on_too_long_;
   std::string line_;
-  bool skipping_ = false;
+  std::optional<IdFinder> skipped_;  // set while a line is being skipped
 };
 
 }  // namespace ironctl::mcp

@@ -2,6 +2,7 @@ mcp_lib = static_library(
   'mcp',
   'call_queue.cpp',
   'connection.cpp',
+  'id_finder.cpp',
   'json_rpc.cpp',
   'line_splitter.cpp',
   'revision.cpp',

@@ -79,7 +79,7 @@ bool read_requests(Connection& connection, Outbox& outbox, SignalReader& signals
                       .notify = [&](const std::string& message) { outbox.add(message, true); }};
   LineSplitter lines(
       kMaxMessage, [&](std::string_view line) { connection.receive(line, outlet); },
-      [&] { outlet.respond(oversize_reply()); });
+      [&](const Json& id) { outlet.respond(oversize_reply(id)); });
   std::vector<char> buffer(64 * kKiB);
   bool ended = false;
   bool signalled = false;

@@ -143,6 +143,21 @@ def test_the_exec_route(ctl):
         assert refused.status == 400 and words in refused.json()["error"]
 
 
+def test_a_lone_surrogate_reads_as_the_replacement_character(ctl):
+    caller = Caller(ctl.listen("--warm", "0").address, TOKEN)
+    assert caller.exec("echo \ud83d").json()["stdout"] == "\ufffd\n"
+    message, headers = modern("tools/call", exec_params("echo \ud83d"))
+    reply = caller.request("POST", "/mcp", message | {"id": "\ud83d"}, headers).json()
+    assert (reply["id"], reply["result"]["structuredContent"]["stdout"]) == ("\ud83d", "\ufffd\n")
+
+
+def test_a_request_that_cannot_be_parsed_is_answered_with_its_id(ctl):
+    caller = Caller(ctl.listen("--warm", "0").address, TOKEN)
+    for params in (b"[" * 100 + b"]" * 100, b'"\xff"', b'"\n"'):
+        answer = caller.request("POST", "/mcp", b'{"method":"ping","params":%s,"jsonrpc":"2.0","id":7}' % params)
+        assert (answer.status, answer.json()["id"], answer.json()["error"]["code"]) == (400, 7, -32700)
+
+
 def test_a_session_handle_works_across_requests(ctl):
     caller = Caller(ctl.listen("--warm", "0").address, TOKEN)
     started = caller.request("POST", "/mcp", *modern("tools/call", {"name": "sandbox_start"}))

@@ -208,6 +208,43 @@ def test_broken_messages_get_an_error_each_and_the_server_goes_on(ctl):
     assert server.run("echo hi")["stdout"] == "hi\n"
 
 
+def test_a_lone_surrogate_reads_as_the_replacement_character(ctl):
+    server = ctl.serve("--warm", "0")
+    assert server.run("printf %s '\ud83d \\ud83d 😀'; cat", stdin="\ude00")["stdout"] == "\ufffd \\ud83d 😀\ufffd"
+
+
+def test_ids_and_progress_tokens_keep_their_lone_surrogates(ctl):
+    server = ctl.serve("--warm", "0", "--max-calls", "1")
+    for id, command in [("\ud83d", "sleep 1000"), ("\ud83e", "echo hi")]:
+        params = {"name": "sandbox_exec", "arguments": {"command": command, "timeout_seconds": 600},
+                  "_meta": {"progressToken": id}}
+        server.write(json.dumps({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params}).encode())
+    assert server.receive()["params"]["progressToken"] == "\ud83d"
+    server.notify("notifications/cancelled", {"requestId": "\ud83d"})
+    while "id" not in (reply := server.receive()):
+        assert reply["method"] == "notifications/progress"
+    assert (reply["id"], reply["result"]["structuredContent"]["stdout"]) == ("\ud83e", "hi\n")
+
+
+def test_a_request_that_cannot_be_parsed_is_answered_with_its_id(ctl):
+    server = ctl.serve("--warm", "0")
+    for params, message in [
+        (b"[" * 100 + b"]" * 100, "nested deeper"),
+        (b"[" + b"0," * 200_000 + b"0]", "200000 values"),
+        (json.dumps(dict.fromkeys(range(4097))).encode(), "4096 keys"),
+        (b'"\xff"', "UTF-8"),
+        (b'"\t"', "control character"),
+        (b'"\0"', "NUL"),
+        (b'{"id":1,"text":"' + b"x" * 2**24 + b'"}', "limit of 16.0 MiB"),
+    ]:
+        for id, form in [(7, b'{"id":7,"jsonrpc":"2.0","method":"ping","params":%s}'),
+                         ("last", b'{"method":"ping","params":%s,"jsonrpc":"2.0","id":"last"}'),
+                         (None, b'{"jsonrpc":"2.0","method":"ping","params":%s}')]:
+            server.write(form % params)
+            reply = server.receive()
+            assert reply.get("id") == id and message in reply["error"]["message"]
+
+
 def test_bad_arguments_are_tool_errors(ctl):
     server = ctl.serve("--warm", "0")
     for arguments, message in [

@@ -3,6 +3,7 @@
 
 #include "base/text.hpp"
 #include "mcp/connection.hpp"
+#include "mcp/id_finder.hpp"
 #include "mcp/line_splitter.hpp"
 #include "mcp/tool_arguments.hpp"
 #include "target.hpp"
@@ -45,7 +46,7 @@ struct Exchange {
 
 Json parse_output(const std::string& text) {
   require(!contains(text, "\n") && valid_utf8(text) == text, "a message is one line of UTF-8", text);
-  return Json::parse(text);
+  return mcp::parse_message(text);
 }
 
 void check_response(const Json& response) {
@@ -64,7 +65,12 @@ bool awaits_response(const Json& request) {
 
 void check_exchange(const Exchange& exchange, bool may_be_cancelled) {
   require(exchange.replies.size() == 1, "each message is dealt with exactly once", exchange.request);
-  const Json request = unless_refused([&] { return parse_json(exchange.request); }).value_or(Json());
+  const std::optional<Json> parsed = unless_refused([&] { return mcp::parse_message(exchange.request); });
+  const Json request = parsed.value_or(Json());
+  const Json found = mcp::find_id(exchange.request);
+  const Json& id = parsed ? member(request, "id") : found;
+  require(found == (mcp::is_id(id) ? id : Json()), "the id that is found is the one that is parsed",
+          exchange.request);
   if (exchange.replies[0].empty()) {
     require(request.is_structured() &&
                 (!awaits_response(request) || (may_be_cancelled && request["method"] == "tools/call")),
@@ -79,9 +85,7 @@ void check_exchange(const Exchange& exchange, bool may_be_cancelled) {
     return;
   }
   check_response(response);
-  const Json& id = member(request, "id");
-  require(member(response, "id") == (mcp::is_id(id) ? id : Json()), "a response has its request's id",
-          exchange.replies[0]);
+  require(member(response, "id") == found, "a response has its request's id", exchange.replies[0]);
   const Json& result = member(response, "result");
   if (member(result, "isError") != false) return;
   require(result.at("content").at(0).at("text") == request.at("params").at("arguments").at("command"),
@@ -105,7 +109,7 @@ void test(std::string_view input) {
                             require(!parse_output(text).contains("id"), "progress is a notification", text);
                           }});
     };
-    mcp::LineSplitter lines(kLongestLine, receive, [&] { ++too_long; });
+    mcp::LineSplitter lines(kLongestLine, receive, [&](const Json& /*id*/) { ++too_long; });
     const size_t piece = 1 + input.size() % 61;
     for (size_t at = 0; at < input.size(); at += piece) lines.feed(input.substr(at, piece));
     lines.finish();

@@ -5,6 +5,8 @@
 #include "base/root_dir.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "mcp/id_finder.hpp"
+#include "mcp/json_rpc.hpp"
 #include "support.hpp"
 
 namespace ironctl {
@@ -44,6 +46,61 @@ TEST(Json, RefusesInputPastItsLimits) {
   for (size_t i = 0; i < kMaxJsonValues; ++i) wide += "0,";
   EXPECT_THAT(failure_of([&] { parse_json(wide + "0]"); }), HasSubstr("limit of 200000 values"));
   EXPECT_THAT(failure_of([] { parse_json("{}\0junk"s); }), HasSubstr("NUL"));
+}
+
+TEST(Json, ReadsALoneSurrogateAsTheReplacementCharacter) {
+  EXPECT_EQ(parse_json(R"("a\ud83d")"), "a�");
+  EXPECT_EQ(parse_json(R"("\uDE00\uD83D\n")"), "��\n");
+  EXPECT_EQ(parse_json(R"("\ud83d\ud83d\ude00\ude00")"), "�😀�");
+  EXPECT_EQ(parse_json(R"("\ud83d\u0041\ud7ff\ue000")"), "�A\ud7ff\ue000");
+  EXPECT_EQ(parse_json(R"("\\ud83d\\\ud83d\\ude00")"), R"(\ud83d\�\ude00)");
+  EXPECT_EQ(parse_json(R"({"\ud83d": 1})"), (Json{{"�", 1}}));
+  for (const char* text : {R"("\ud83")", R"("\ud83d)", R"("\ud83d\)", R"("\ud83d\ude0")", R"(\ud83d)"})
+    EXPECT_THAT(failure_of([&] { parse_json(text); }), HasSubstr("not valid JSON")) << text;
+}
+
+TEST(JsonRpc, OnlyIdsKeepTheirLoneSurrogates) {
+  const std::string id = R"("\udc00�\"\\ud83d)"
+                         "\ue83d\ud7ff"
+                         R"(😀\udbff")";
+  const Json batch = mcp::parse_message(R"([7, {"id":)" + id + R"(, "params": {"requestId": "\uD800",
+      "_meta": {"progressToken": "\udfff"}, "arguments": {"id": "\ud800"}}}])");
+  const Json& params = batch.at(1).at("params");
+  EXPECT_EQ(mcp::dump_id(batch.at(1).at("id")), id);
+  EXPECT_EQ(mcp::dump_id(params.at("requestId")), R"("\ud800")");
+  EXPECT_EQ(mcp::dump_id(params.at("_meta").at("progressToken")), R"("\udfff")");
+  EXPECT_EQ(params.at("arguments").at("id"), "�");
+}
+
+TEST(JsonRpc, FindsTheIdOfACompleteObjectWhereverItStands) {
+  const std::string longest = '"' + std::string(mcp::kMaxFoundId - 2, 'x') + '"';
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {R"({"id":1,"params":{"id":2}})", "1"},
+      {R"( { "params" : [{"id":2}, "}"] , "id" : -3 } )", "-3"},
+      {R"({"a":"\",\"id\":2\\","id":"b, }"})", R"("b, }")"},
+      {R"({"id":1,"\u0069d":"\ud83d"})", R"("\ud83d")"},
+      {"{\"a\":\"\xff\t\0\",\"id\":4}"s, "4"},
+      {R"({"a":)" + std::string(1000, '[') + std::string(1000, ']') + R"(,"id":5})", "5"},
+      {R"({"id": )" + longest + " }", longest},
+      {R"({"id":"x)" + longest.substr(1) + "}", "null"},
+      {R"({"params":{"id":2}})", "null"},
+      {R"({"a":"id","id2":1})", "null"},
+      {R"({"id":1,"a":{})", "null"},
+      {R"({"id":1,"a":"})", "null"},
+      {R"({"id":1}{)", "null"},
+      {R"({"id":1])", "null"},
+      {R"([{"id":1}])", "null"},
+      {R"({"id":1 2})", "null"},
+      {R"({"id":1.5})", "null"},
+      {R"({"id":1,"id":[1]})", "null"},
+      {"{\"id\":\"\xff\"}", "null"},
+  };
+  for (const auto& [text, id] : cases) {
+    mcp::IdFinder finder;
+    for (const char& byte : text) finder.feed({&byte, 1});
+    EXPECT_EQ(mcp::dump_id(finder.id()), id) << text;
+    EXPECT_EQ(mcp::dump_id(mcp::find_id(text)), id) << text;
+  }
 }
 
 TEST(Json, ReadsTypedFilesLikeCleanOnes) {
