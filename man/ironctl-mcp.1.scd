@@ -30,7 +30,8 @@ outlives the server, however that ends.
 
 *--max-waiting* _N_
 	Let _N_ more wait, and tell further ones that the server is busy. 1 to 256; the default is 128, or 32
-	over HTTP.
+	over HTTP. *sandbox_stop* counts toward neither limit and waits for no command: 8 stops run at once, and 32 more
+	may wait.
 
 *--session-idle* _SECONDS_
 	A session with no call for this long ends. The default is 1800.

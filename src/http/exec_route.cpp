@@ -60,7 +60,11 @@ Response serve_exec(const Request& request, mcp::Tools& tools, mcp::CallQueue& q
     };
     mcp::run_call(prepared, {call->stop, [](std::chrono::seconds /*elapsed*/) {}, answer});
   };
-  if (!queue.submit(call.get(), job)) return error_response(429, queue.busy_message());
+  try {
+    if (!queue.submit(call.get(), job)) return error_response(429, queue.busy_message());
+  } catch (const Error& error) {
+    return error_response(429, error.within("the command did not run").what());
+  }
 
   while (!call->answered.raised() && !call->stop.raised()) {
     Poller poller;

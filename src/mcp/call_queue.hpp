@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <condition_variable>
 #include <deque>
 #include <functional>
@@ -10,10 +11,19 @@
 
 namespace ironctl::mcp {
 
+// Enough to stop all of a server's sessions at once.
+constexpr size_t kMaxRunningStops = 8;
+constexpr size_t kMaxWaitingStops = 32;
+
 // Runs tool calls, a bounded number at once, and holds a bounded number more in order of arrival.
 class CallQueue {
  public:
-  CallQueue(size_t concurrency, size_t max_waiting) : concurrency_(concurrency), max_waiting_(max_waiting) {}
+  // Each has its own workers and bounds, so that a stop never waits for the commands that it should end.
+  enum class Lane { kOrdinary, kStop };
+
+  // The bounds of the ordinary lane.
+  CallQueue(size_t concurrency, size_t max_waiting)
+      : lanes_{{{concurrency, max_waiting}, {kMaxRunningStops, kMaxWaitingStops}}} {}
   CallQueue(const CallQueue&) = delete;
   CallQueue& operator=(const CallQueue&) = delete;
   // Waits for every call.
@@ -24,26 +34,33 @@ class CallQueue {
     size_t waiting = 0;
     uint64_t turned_away = 0;
   };
+  // Of both lanes together.
   [[nodiscard]] Load load();
-  // For a caller who found it full.
-  [[nodiscard]] std::string busy_message() const;
-  // False if it is full. The job must not throw.
-  bool submit(const void* owner, std::function<void()> job);
+  // For a caller who found the lane full.
+  [[nodiscard]] std::string busy_message(Lane lane = Lane::kOrdinary) const;
+  // False if the lane is full. Throws an Error, with nothing queued, if the lane has no worker and none can
+  // start. The job must not throw.
+  bool submit(const void* owner, std::function<void()> job, Lane lane = Lane::kOrdinary);
   // Forgets the owner's job if it has not begun, and says whether it did.
   bool withdraw(const void* owner);
 
  private:
-  void work();
+  struct LaneState {
+    size_t concurrency = 0;
+    size_t max_waiting = 0;
+    size_t running = 0;
+    std::deque<std::pair<const void*, std::function<void()>>> waiting;
+    std::condition_variable changed;
+    std::vector<std::thread> workers;
+  };
 
-  size_t concurrency_;
-  size_t max_waiting_;
+  void add_worker(LaneState& lane);
+  void work(LaneState& lane);
+
   std::mutex mutex_;
-  std::condition_variable changed_;
-  std::deque<std::pair<const void*, std::function<void()>>> waiting_;
-  size_t running_ = 0;
+  std::array<LaneState, 2> lanes_;
   uint64_t turned_away_ = 0;
   bool closing_ = false;
-  std::vector<std::thread> workers_;
 };
 
 }  // namespace ironctl::mcp

@@ -234,9 +234,17 @@ void Connection::call_tool(const Request& request, const Outlet& outlet) {
   unanswered_ += unused_id ? 1 : 0;
   lock.unlock();
   if (!unused_id) return refuse(kInvalidRequest, "a call with this id is still running");
-  if (!queue_.submit(call.get(), [this, call, prepared = std::move(prepared)] { run(call, prepared); })) {
-    finish(*call, {.text = queue_.busy_message(), .is_error = true}, Reply::Kind::kBusy);
+  const auto lane = tool == "sandbox_stop" ? CallQueue::Lane::kStop : CallQueue::Lane::kOrdinary;
+  std::string refusal;
+  try {
+    if (queue_.submit(
+            call.get(), [this, call, prepared = std::move(prepared)] { run(call, prepared); }, lane))
+      return;
+    refusal = queue_.busy_message(lane);
+  } catch (const Error& error) {
+    refusal = fmt::format("the call did not run: {}", error.what());
   }
+  finish(*call, {.text = refusal, .is_error = true}, Reply::Kind::kBusy);
 }
 
 void Connection::run(const std::shared_ptr<Call>& call, const PreparedCall& prepared) {

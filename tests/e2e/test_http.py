@@ -164,3 +164,18 @@ def test_a_session_handle_works_across_requests(ctl):
     handle = started.json()["result"]["structuredContent"]["session"]
     caller.call("echo kept >/tmp/note", session=handle)
     assert caller.call("cat /tmp/note", session=handle).json()["result"]["structuredContent"]["stdout"] == "kept\n"
+
+
+def test_a_stop_passes_a_full_queue_and_ends_the_commands_in_it(ctl):
+    server = ctl.listen("--warm", "0", "--max-calls", "1", "--max-waiting", "1")
+    caller, running, waiting = (Caller(server.address, TOKEN) for _ in range(3))
+    started = caller.request("POST", "/mcp", *modern("tools/call", {"name": "sandbox_start"}))
+    handle = started.json()["result"]["structuredContent"]["session"]
+    assert eventually(lambda: not is_running_a_call(server))
+    for client, gauge in [(running, "calls_running"), (waiting, "calls_waiting")]:
+        client.send("POST", "/mcp", *modern("tools/call", exec_params("sleep 1000", session=handle, timeout_seconds=600)))
+        assert eventually(lambda: caller.metrics()[gauge] == 1)
+    assert caller.call("true").status == 429
+    stop = caller.request("POST", "/mcp", *modern("tools/call", {"name": "sandbox_stop", "arguments": {"session": handle}}))
+    assert (stop.status, stop.json()["result"].get("structuredContent")) == (200, {"stopped": True})
+    assert running.receive().json()["result"]["isError"] and waiting.receive().json()["result"]["isError"]

@@ -163,6 +163,17 @@ def test_the_queue_is_bounded_and_cancelling_frees_a_place(ctl):
     assert server.run("echo hi")["stdout"] == "hi\n"
 
 
+def test_a_stop_passes_a_full_queue_and_ends_the_commands_in_it(ctl):
+    server = ctl.serve("--warm", "0", "--max-calls", "1", "--max-waiting", "1")
+    handle = server.tool("sandbox_start")["structuredContent"]["session"]
+    # A call gives up its place only after its answer, so one or two of these are refused.
+    calls = [server.start("sleep 1000", session=handle, timeout_seconds=600) for _ in range(3)]
+    stop = server.send("tools/call", {"name": "sandbox_stop", "arguments": {"session": handle}})
+    results = {reply["id"]: reply["result"] for reply in (server.receive() for _ in range(4))}
+    assert any("the server is busy" in text_of(results[call]) for call in calls)
+    assert results[stop]["structuredContent"] == {"stopped": True} and all(results[call]["isError"] for call in calls)
+
+
 def test_progress_rises_and_cancelling_kills_the_sandbox(core):
     server = core.serve("--warm", "0")
     call = start_with_progress(server, "sleep 1000")

@@ -1,5 +1,6 @@
 // The parts that have threads, each kept busy enough for ThreadSanitizer to judge it.
 #include <fmt/core.h>
+#include <pthread.h>
 
 #include <csignal>
 #include <future>
@@ -118,6 +119,95 @@ TEST(Concurrency, EachCallIsAnsweredOnceAndWithItsOwnResult) {
     EXPECT_TRUE(id < kCalls && id % 3 == 0 ? replies[id][0].empty() : contains(replies[id][0], own))
         << id << ": " << replies[id][0];
   }
+}
+
+// The reply to a call, when it comes.
+std::future<mcp::Reply> send_call(mcp::Connection& connection, std::string_view tool, int id) {
+  const auto promise = std::make_shared<std::promise<mcp::Reply>>();
+  std::future<mcp::Reply> reply = promise->get_future();
+  connection.receive(call_of(tool, id), {[promise](const mcp::Reply& given) { promise->set_value(given); }});
+  return reply;
+}
+
+TEST(Concurrency, AStopPassesAFullQueue) {
+  EchoTools tools;
+  mcp::CallQueue queue(1, 1);
+  mcp::Connection connection(tools, queue);
+  for (const int id : {1, 2}) send_call(connection, "wait", id);
+  EXPECT_EQ(send_call(connection, "sandbox_changes", 3).get().kind, mcp::Reply::Kind::kBusy);
+  std::future<mcp::Reply> stop = send_call(connection, "sandbox_stop", 4);
+  ASSERT_EQ(stop.wait_for(std::chrono::minutes(1)), std::future_status::ready);
+  EXPECT_THAT(stop.get().text, HasSubstr("<4>"));
+}
+
+TEST(Concurrency, StopsHaveTheirOwnBounds) {
+  constexpr auto kStop = mcp::CallQueue::Lane::kStop;
+  std::latch started(mcp::kMaxRunningStops);
+  std::latch released(1);
+  mcp::CallQueue queue(1, 1);
+  for (size_t i = 0; i < mcp::kMaxRunningStops; ++i)
+    queue.submit(
+        nullptr, [&] { started.count_down(), released.wait(); }, kStop);
+  started.wait();
+  for (size_t i = 0; i < mcp::kMaxWaitingStops; ++i)
+    EXPECT_TRUE(queue.submit(
+        &queue, [] {}, kStop));
+  EXPECT_FALSE(queue.submit(
+      &queue, [] {}, kStop));
+  EXPECT_THAT(queue.busy_message(kStop), HasSubstr("8 stops are running and 32 are waiting"));
+  EXPECT_EQ(queue.load().running, mcp::kMaxRunningStops);
+  EXPECT_TRUE(queue.withdraw(&queue));
+  EXPECT_EQ(queue.load().waiting, 0);
+  EXPECT_TRUE(queue.submit(nullptr, [] {}));
+  released.count_down();
+}
+
+// While it lives no thread can start, since no stack of the default size can be mapped.
+class NoNewThreads {
+ public:
+  NoNewThreads() {
+    pthread_attr_t huge;
+    ::pthread_getattr_default_np(&usual_);
+    ::pthread_attr_init(&huge);
+    ::pthread_attr_setstacksize(&huge, size_t{1} << 60);
+    ::pthread_setattr_default_np(&huge);
+    ::pthread_attr_destroy(&huge);
+  }
+  NoNewThreads(const NoNewThreads&) = delete;
+  NoNewThreads& operator=(const NoNewThreads&) = delete;
+  ~NoNewThreads() {
+    ::pthread_setattr_default_np(&usual_);
+    ::pthread_attr_destroy(&usual_);
+  }
+
+ private:
+  pthread_attr_t usual_{};
+};
+
+TEST(Concurrency, ACallWithNoWorkerIsRefusedAndNotQueued) {
+  EchoTools tools;
+  mcp::CallQueue queue(1, 1);
+  mcp::Connection connection(tools, queue);
+  {
+    const NoNewThreads limit;
+    EXPECT_THAT(send_call(connection, "echo", 1).get().text, HasSubstr("did not run: cannot start a thread"));
+  }
+  EXPECT_EQ(queue.load().waiting, 0);
+  EXPECT_FALSE(connection.has_calls());
+  EXPECT_THAT(send_call(connection, "echo", 1).get().text, HasSubstr("<1>"));
+}
+
+TEST(Concurrency, AJobWaitsForABusyWorkerIfNoOtherCanStart) {
+  std::latch released(1);
+  int runs = 0;
+  {
+    mcp::CallQueue queue(2, 1);
+    queue.submit(nullptr, [&] { released.wait(); });
+    const NoNewThreads limit;
+    EXPECT_NO_THROW(queue.submit(nullptr, [&] { ++runs; }));
+    released.count_down();
+  }
+  EXPECT_EQ(runs, 1);
 }
 
 TEST(Concurrency, ABatchIsAnsweredAsOne) {
