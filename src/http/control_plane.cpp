@@ -8,6 +8,7 @@
 
 #include "base/error.hpp"
 #include "base/locations.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "base/url.hpp"
@@ -58,8 +59,8 @@ std::string reason_in(const std::string& body) {
   std::string reason;
   try {
     reason = text_member(parse_json(body), "error");
-  } catch (const Error&) {
-    reason.clear();
+  } catch (const Error& error) {
+    log(LogLevel::kDebug, "the server's refusal is shown as plain text", error);
   }
   return printable(trim(reason.empty() ? body : reason).substr(0, kMostShown));
 }

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
 #include "http/mailbox.hpp"
 #include "mcp/id_finder.hpp"
@@ -69,7 +70,8 @@ std::optional<std::string> decoded_header(const Request& request, const std::str
   if (!value || !value->starts_with(kOpen) || !value->substr(kOpen.size()).ends_with(kClose)) return value;
   try {
     return from_base64(value->substr(kOpen.size(), value->size() - kOpen.size() - kClose.size()));
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    log(LogLevel::kDebug, fmt::format("the header {} counts as missing", name), error);
     return std::nullopt;
   }
 }

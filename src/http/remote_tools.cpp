@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/locations.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
 #include "http/exec_route.hpp"
 #include "mcp/tool_arguments.hpp"
@@ -28,8 +29,8 @@ Result read_result(const std::string& body, milliseconds taken) {
   Json answer;
   try {
     answer = parse_json(body);
-  } catch (const Error&) {
-    answer = nullptr;
+  } catch (const Error& error) {
+    log(LogLevel::kWarning, "the server's answer counts as no result", error);
   }
   if (const std::string failure = text_member(answer, "launch_error"); !failure.empty())
     throw Error("the server did not run the command: " + printable(failure));
@@ -73,9 +74,9 @@ RemoteTools::RemoteTools(ControlPlane server, Policy defaults)
     : server_(std::move(server)), defaults_(std::move(defaults)) {
   try {
     state_ = Locations::from_environment().state;
-  } catch (const Error&) {
+  } catch (const Error& error) {
     // With no home, as in a container, there can be no emergency stop either.
-    return;
+    log(LogLevel::kDebug, "the emergency stop is not checked", error);
   }
 }
 

@@ -10,6 +10,7 @@
 
 #include "base/error.hpp"
 #include "base/json.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "http/address.hpp"
@@ -120,7 +121,8 @@ class Server::Exchange {
     const size_t count = self.piece_.copy(buffer, room, self.piece_sent_);
     self.piece_sent_ += count;
     return count == 0 ? MHD_CONTENT_READER_END_OF_STREAM : static_cast<ssize_t>(count);
-  } catch (const std::exception&) {
+  } catch (const std::exception& error) {
+    log(LogLevel::kWarning, "a streamed response is cut short", error);
     return MHD_CONTENT_READER_END_WITH_ERROR;
   }
 
@@ -146,7 +148,8 @@ struct Server::Callbacks {
     const int socket = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
     try {
       *peer = peers.add(socket);
-    } catch (const std::exception&) {
+    } catch (const std::exception& error) {
+      log(LogLevel::kWarning, "a new connection is closed", error);
       ::shutdown(socket, SHUT_RDWR);
     }
   }
@@ -165,7 +168,9 @@ struct Server::Callbacks {
           new Exchange(*static_cast<Server*>(server), connection, *peer_of(connection), method, path);
       return exchange->begin();
     } catch (const std::exception& error) {
-      return exchange == nullptr ? MHD_NO : exchange->respond(error_response(500, error.what()));
+      if (exchange != nullptr) return exchange->respond(error_response(500, error.what()));
+      log(LogLevel::kWarning, "a connection is closed with its request unanswered", error);
+      return MHD_NO;
     }
   }
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
 #include "http/exec_route.hpp"
 #include "http/gate.hpp"
@@ -130,6 +131,7 @@ class Service {
         return probe_answer(200, "ready");
       }
     } catch (const Error& error) {
+      log(LogLevel::kDebug, "/readyz answers 503", error);
       unready_until_ = Clock::now() + kUnreadyTime;
       if (std::exchange(unready_reason_, error.what()).empty()) options_.log("not ready: " + unready_reason_);
     }
