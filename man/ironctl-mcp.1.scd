@@ -30,7 +30,8 @@ outlives the server, however that ends.
 
 *--max-waiting* _N_
 	Let _N_ more wait, and tell further ones that the server is busy. 1 to 256; the default is 128, or 32
-	over HTTP.
+	over HTTP. *sandbox_stop* counts toward neither limit and waits for no command: 8 stops run at once, and 32 more
+	may wait.
 
 *--session-idle* _SECONDS_
 	A session with no call for this long ends. The default is 1800.
@@ -69,3 +70,8 @@ a lack of memory, a kill, a refusal or a failed launch; the last two have only a
 A message: 16 MiB, 64 levels deep, 200,000 values, 4,096 keys an object. A batch: 256 messages.
 _command_: under 128 KiB. _stdin_: 8 MiB. The official clients read at most 10 MiB a message, so
 keep *--max-output* under 384k.
+
+A message that passes a limit or is not valid JSON gets an error. That carries its id if the message is one
+complete object with a top-level id of at most 4 KiB. Over HTTP, a body over 16 MiB gets only the status 413.
+
+A lone surrogate, such as \\ud83d, reads as U+FFFD. In an id or a progress token it is sent back as it came.

@@ -6,8 +6,10 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
 #include "http/mailbox.hpp"
+#include "mcp/id_finder.hpp"
 
 namespace ironctl::http {
 namespace {
@@ -68,7 +70,8 @@ std::optional<std::string> decoded_header(const Request& request, const std::str
   if (!value || !value->starts_with(kOpen) || !value->substr(kOpen.size()).ends_with(kClose)) return value;
   try {
     return from_base64(value->substr(kOpen.size(), value->size() - kOpen.size() - kClose.size()));
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    log(LogLevel::kDebug, fmt::format("the header {} counts as missing", name), error);
     return std::nullopt;
   }
 }
@@ -110,9 +113,9 @@ Response refuse_session(const Request& request, const Json& message) {
 Response McpRoute::post(const Request& request) {
   Json message;
   try {
-    message = parse_json(request.body);
+    message = mcp::parse_message(request.body);
   } catch (const Error& error) {
-    return refuse(400, nullptr, mcp::kParseError, error.what());
+    return to_response(mcp::malformed(mcp::find_id(request.body), mcp::kParseError, error.what()));
   }
   if (mcp::is_modern(message) || has_modern_header(request)) {
     if (auto refusal = check_modern_headers(request, message)) return std::move(*refusal);

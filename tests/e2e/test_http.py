@@ -143,9 +143,39 @@ def test_the_exec_route(ctl):
         assert refused.status == 400 and words in refused.json()["error"]
 
 
+def test_a_lone_surrogate_reads_as_the_replacement_character(ctl):
+    caller = Caller(ctl.listen("--warm", "0").address, TOKEN)
+    assert caller.exec("echo \ud83d").json()["stdout"] == "\ufffd\n"
+    message, headers = modern("tools/call", exec_params("echo \ud83d"))
+    reply = caller.request("POST", "/mcp", message | {"id": "\ud83d"}, headers).json()
+    assert (reply["id"], reply["result"]["structuredContent"]["stdout"]) == ("\ud83d", "\ufffd\n")
+
+
+def test_a_request_that_cannot_be_parsed_is_answered_with_its_id(ctl):
+    caller = Caller(ctl.listen("--warm", "0").address, TOKEN)
+    for params in (b"[" * 100 + b"]" * 100, b'"\xff"', b'"\n"'):
+        answer = caller.request("POST", "/mcp", b'{"method":"ping","params":%s,"jsonrpc":"2.0","id":7}' % params)
+        assert (answer.status, answer.json()["id"], answer.json()["error"]["code"]) == (400, 7, -32700)
+
+
 def test_a_session_handle_works_across_requests(ctl):
     caller = Caller(ctl.listen("--warm", "0").address, TOKEN)
     started = caller.request("POST", "/mcp", *modern("tools/call", {"name": "sandbox_start"}))
     handle = started.json()["result"]["structuredContent"]["session"]
     caller.call("echo kept >/tmp/note", session=handle)
     assert caller.call("cat /tmp/note", session=handle).json()["result"]["structuredContent"]["stdout"] == "kept\n"
+
+
+def test_a_stop_passes_a_full_queue_and_ends_the_commands_in_it(ctl):
+    server = ctl.listen("--warm", "0", "--max-calls", "1", "--max-waiting", "1")
+    caller, running, waiting = (Caller(server.address, TOKEN) for _ in range(3))
+    started = caller.request("POST", "/mcp", *modern("tools/call", {"name": "sandbox_start"}))
+    handle = started.json()["result"]["structuredContent"]["session"]
+    assert eventually(lambda: not is_running_a_call(server))
+    for client, gauge in [(running, "calls_running"), (waiting, "calls_waiting")]:
+        client.send("POST", "/mcp", *modern("tools/call", exec_params("sleep 1000", session=handle, timeout_seconds=600)))
+        assert eventually(lambda: caller.metrics()[gauge] == 1)
+    assert caller.call("true").status == 429
+    stop = caller.request("POST", "/mcp", *modern("tools/call", {"name": "sandbox_stop", "arguments": {"session": handle}}))
+    assert (stop.status, stop.json()["result"].get("structuredContent")) == (200, {"stopped": True})
+    assert running.receive().json()["result"]["isError"] and waiting.receive().json()["result"]["isError"]

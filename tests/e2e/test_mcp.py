@@ -163,6 +163,17 @@ def test_the_queue_is_bounded_and_cancelling_frees_a_place(ctl):
     assert server.run("echo hi")["stdout"] == "hi\n"
 
 
+def test_a_stop_passes_a_full_queue_and_ends_the_commands_in_it(ctl):
+    server = ctl.serve("--warm", "0", "--max-calls", "1", "--max-waiting", "1")
+    handle = server.tool("sandbox_start")["structuredContent"]["session"]
+    # A call gives up its place only after its answer, so one or two of these are refused.
+    calls = [server.start("sleep 1000", session=handle, timeout_seconds=600) for _ in range(3)]
+    stop = server.send("tools/call", {"name": "sandbox_stop", "arguments": {"session": handle}})
+    results = {reply["id"]: reply["result"] for reply in (server.receive() for _ in range(4))}
+    assert any("the server is busy" in text_of(results[call]) for call in calls)
+    assert results[stop]["structuredContent"] == {"stopped": True} and all(results[call]["isError"] for call in calls)
+
+
 def test_progress_rises_and_cancelling_kills_the_sandbox(core):
     server = core.serve("--warm", "0")
     call = start_with_progress(server, "sleep 1000")
@@ -206,6 +217,43 @@ def test_broken_messages_get_an_error_each_and_the_server_goes_on(ctl):
         assert reply["error"]["code"] == code and message in reply["error"]["message"] and reply.get("id", 1) == 1
     server.write(b'\r\n{"jsonrpc":"2.0","method":"notifications/cancelled","params":7}\r')
     assert server.run("echo hi")["stdout"] == "hi\n"
+
+
+def test_a_lone_surrogate_reads_as_the_replacement_character(ctl):
+    server = ctl.serve("--warm", "0")
+    assert server.run("printf %s '\ud83d \\ud83d 😀'; cat", stdin="\ude00")["stdout"] == "\ufffd \\ud83d 😀\ufffd"
+
+
+def test_ids_and_progress_tokens_keep_their_lone_surrogates(ctl):
+    server = ctl.serve("--warm", "0", "--max-calls", "1")
+    for id, command in [("\ud83d", "sleep 1000"), ("\ud83e", "echo hi")]:
+        params = {"name": "sandbox_exec", "arguments": {"command": command, "timeout_seconds": 600},
+                  "_meta": {"progressToken": id}}
+        server.write(json.dumps({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params}).encode())
+    assert server.receive()["params"]["progressToken"] == "\ud83d"
+    server.notify("notifications/cancelled", {"requestId": "\ud83d"})
+    while "id" not in (reply := server.receive()):
+        assert reply["method"] == "notifications/progress"
+    assert (reply["id"], reply["result"]["structuredContent"]["stdout"]) == ("\ud83e", "hi\n")
+
+
+def test_a_request_that_cannot_be_parsed_is_answered_with_its_id(ctl):
+    server = ctl.serve("--warm", "0")
+    for params, message in [
+        (b"[" * 100 + b"]" * 100, "nested deeper"),
+        (b"[" + b"0," * 200_000 + b"0]", "200000 values"),
+        (json.dumps(dict.fromkeys(range(4097))).encode(), "4096 keys"),
+        (b'"\xff"', "UTF-8"),
+        (b'"\t"', "control character"),
+        (b'"\0"', "NUL"),
+        (b'{"id":1,"text":"' + b"x" * 2**24 + b'"}', "limit of 16.0 MiB"),
+    ]:
+        for id, form in [(7, b'{"id":7,"jsonrpc":"2.0","method":"ping","params":%s}'),
+                         ("last", b'{"method":"ping","params":%s,"jsonrpc":"2.0","id":"last"}'),
+                         (None, b'{"jsonrpc":"2.0","method":"ping","params":%s}')]:
+            server.write(form % params)
+            reply = server.receive()
+            assert reply.get("id") == id and message in reply["error"]["message"]
 
 
 def test_bad_arguments_are_tool_errors(ctl):
