@@ -3,6 +3,7 @@ gtest = [dependency('gtest', main: true), dependency('gmock')]
 unit_tests = executable(
   'unit-tests',
   'unit/base_test.cpp',
+  'unit/cgroup_test.cpp',
   'unit/concurrency_test.cpp',
   'unit/egress_test.cpp',
   'unit/image_test.cpp',
