@@ -10,9 +10,15 @@ ironctl-doctor - check that this host can run sandboxes, and that they hold
 
 # DESCRIPTION
 
-Checks runsc, its age and its sidecar programs, user namespaces, cgroups, the limit on open files, and the disks of the
-store and the state. If none has failed, it runs a command in a real sandbox. Whatever is wrong
+Checks runsc, its age and its sidecar programs, user namespaces, cgroups, the limits on open files and address space,
+and the disks of the store and the state. If none has failed, it runs a command in a real sandbox. Whatever is wrong
 comes with its cure. A failed launch of any other command gives the same diagnosis.
+
+A runsc older than 20240729 is untested, and gets a warning. So does a build with no release date, unless its flags
+show that it is newer.
+
+Missing sidecar programs (_gvisor-bin_) and a limit on address space or data (*ulimit -v*, *ulimit -d*) are warnings.
+They become failures only when runsc has really failed, and they explain why.
 
 *--json* prints an object with *ok* and *checks*. Each check has a *name*, a *status* (*ok*,
 *warning* or *failure*), a *detail*, and a *cure* where one is needed.

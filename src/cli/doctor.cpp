@@ -45,12 +45,14 @@ Finding try_sandbox(SandboxFactory& factory) {
 
 std::vector<Finding> examine(SandboxFactory& factory, bool with_command) {
   std::vector<Finding> findings;
+  std::string errors;
   // An Error's message has the cure after the cause.
   const auto add = [&](const std::string& name, const std::function<Finding()>& examination) {
     try {
       findings.push_back(examination());
     } catch (const Error& error) {
       const std::string message = error.what();
+      errors += message + "\n";
       const size_t end = message.find(". ");
       findings.push_back({name, Status::kFailure, message.substr(0, end),
                           end == std::string::npos ? "" : message.substr(end + 2)});
@@ -59,7 +61,8 @@ std::vector<Finding> examine(SandboxFactory& factory, bool with_command) {
   const CgroupParent& cgroups = factory.cgroups();
   std::optional<Runsc> runsc;
   add("runsc", [&] {
-    return check_runsc_age(runsc.emplace(Runsc::find(factory.policy(), factory.locations().state)));
+    runsc = Runsc::find(factory.policy(), factory.locations().state);
+    return check_runsc_age(*runsc, runsc->version());
   });
   if (runsc) add("sidecars", [&] { return check_sidecars(*runsc); });
   add("user namespaces", check_user_namespaces);
@@ -68,7 +71,9 @@ std::vector<Finding> examine(SandboxFactory& factory, bool with_command) {
   add("state", [&] { return check_disk("state", factory.locations().state); });
   add("guest init", check_guest_program);
   add("open files", check_open_files);
+  add("address space", check_memory_rlimits);
   if (with_command && all_passed(findings)) add("sandbox", [&] { return try_sandbox(factory); });
+  mark_causes(findings, errors);
   return findings;
 }
 
@@ -131,10 +136,16 @@ Verdict check_host_and_prove(const Arguments& arguments) {
   };
   SandboxFactory factory(policy, Locations::from_environment());
   // The proofs take the place of the test command, which needs a shell.
-  Verdict verdict = verdict_of(examine(factory, false));
-  add_proofs(verdict.ok ? prove::prove_containment(factory, secret, interrupt)
-                        : prove::nothing_proved(policy, "this host cannot run sandboxes"),
-             verdict);
+  std::vector<Finding> findings = examine(factory, false);
+  const prove::Report report = all_passed(findings)
+                                   ? prove::prove_containment(factory, secret, interrupt)
+                                   : prove::nothing_proved(policy, "this host cannot run sandboxes");
+  // A boot that fails leaves its message in the rows that it kept from being tried.
+  for (const auto& [name, proof] : report) {
+    if (proof.status == prove::Proof::Status::kUntested) mark_causes(findings, proof.happened);
+  }
+  Verdict verdict = verdict_of(findings);
+  add_proofs(report, verdict);
   return verdict;
 }
 

@@ -38,15 +38,57 @@ NamespaceRules read_namespace_rules() {
   };
 }
 
+bool points_to_memory(const std::string& symptom) {
+  // Go's words, the kernel's, and systrap's when it cannot map a stub.
+  return contains(symptom, "out of memory") || contains(symptom, "failed to reserve") ||
+         contains(symptom, "cannot allocate memory") ||
+         contains(symptom, "failed to create a syscall thread");
+}
+
+// A runsc that can do without its sidecars may still warn of them, so the word alone proves nothing.
+bool points_to_sidecars(const std::string& symptom) {
+  const bool unexplained = symptom.starts_with("runsc ended") && !contains(symptom, "(");
+  return unexplained || (contains(symptom, "sidecar") && contains(symptom, "not usable"));
+}
+
+// The warning that explains a failed boot, if one does.
+std::optional<Finding> likely_cause(const Runsc& runsc, const std::string& symptom) {
+  if (const auto limit = tightest_memory_rlimit();
+      limit && (limit->too_low_to_boot || points_to_memory(symptom)))
+    return check_memory_rlimits();
+  if (Finding sidecars = check_sidecars(runsc); sidecars.status != Status::kOk && points_to_sidecars(symptom))
+    return sidecars;
+  return std::nullopt;
+}
+
 }  // namespace
 
-Finding check_runsc_age(const Runsc& runsc) {
-  const std::string found = fmt::format("{}, version {}", runsc.path(), runsc.version());
-  if (!runsc.is_old()) return {"runsc", Status::kOk, found};
-  return {
-      "runsc", Status::kWarning,
-      found + ", is old: it runs the built-in image, but slowly, and `ls -l` and `stat` of newer images fail",
-      "Install 20240729 or later. On Debian 12: apt install -t bookworm-backports runsc"};
+Finding check_runsc_age(const Runsc& runsc, const std::string& version) {
+  constexpr uint64_t kOldestTested = 20240729;
+  const std::string found =
+      fmt::format("{}, version {}", runsc.path(), version.empty() ? "unknown" : version);
+  const auto warning = [&](std::string_view fault) {
+    return Finding{
+        "runsc", Status::kWarning, fmt::format("{}, {}", found, fault),
+        fmt::format(
+            "Install {} or later. On Debian 12: apt install -t bookworm-backports runsc. On Ubuntu 24.04 "
+            "and elsewhere: https://gvisor.dev/docs/user_guide/install/",
+            kOldestTested)};
+  };
+  if (runsc.is_old()) {
+    return warning(
+        "is old and largely untested: it runs the built-in image, but slowly, and `ls -l` and `stat` of "
+        "newer images fail");
+  }
+  if (const auto date = release_date(version)) {
+    if (*date < kOldestTested)
+      return warning(fmt::format("is older than {}, and untested with ironctl", kOldestTested));
+  } else if (!runsc.accepts("host-settings") && !runsc.accepts("gofer-network-namespace")) {
+    // Both flags came after that release, so either dates an unstamped build.
+    return warning(fmt::format("has no release date: it may be older than {}, and so untested with ironctl",
+                               kOldestTested));
+  }
+  return {"runsc", Status::kOk, found};
 }
 
 Finding check_sidecars(const Runsc& runsc) {
@@ -55,9 +97,17 @@ Finding check_sidecars(const Runsc& runsc) {
   }
   const std::string directory = sidecar_directory(runsc.path());
   if (exists(directory)) return {"sidecars", Status::kOk, directory};
-  return {"sidecars", Status::kFailure,
-          fmt::format("this runsc needs its sidecar programs, and {} is missing", directory),
+  return {"sidecars", Status::kWarning,
+          fmt::format("{} is missing, and only some releases of runsc boot without its sidecar programs",
+                      directory),
           "Unpack the whole gVisor release, with gvisor-bin beside runsc. Never copy or move runsc alone"};
+}
+
+Finding check_memory_rlimits() {
+  constexpr const char* kName = "address space";
+  const auto limit = tightest_memory_rlimit();
+  if (!limit) return {kName, Status::kOk, "unlimited"};
+  return {kName, Status::kWarning, limit->detail, limit->cure};
 }
 
 Finding explain_blocked_namespaces(const NamespaceRules& rules, const std::string& failure) {
@@ -162,14 +212,24 @@ std::string explain_launch_failure(const Runsc& runsc, const Locations& location
                                    const std::string& symptom) {
   for (const Finding& finding :
        {check_user_namespaces(), check_disk("store", locations.store), check_disk("state", locations.state),
-        check_sidecars(runsc), check_guest_program(), check_open_files()}) {
+        check_guest_program(), check_open_files()}) {
     if (finding.status == Status::kFailure)
       return fmt::format("the sandbox did not start: {}. {}", finding.detail, finding.cure);
   }
+  // With the symptom, as this is an inference.
+  if (const auto cause = likely_cause(runsc, symptom))
+    return fmt::format("the sandbox did not start: {}; {}. {}", cause->detail, symptom, cause->cure);
   return fmt::format(
-      "the sandbox did not start: {}. Nothing that `ironctl doctor` checks is wrong with this host; try "
+      "the sandbox did not start: {}. Nothing that `ironctl doctor` checks explains that; try "
       "the default policy, and `{} --rootless --network=none do true`, to tell which is at fault",
       symptom, runsc.path());
+}
+
+void mark_causes(std::vector<Finding>& findings, std::string_view failure) {
+  for (Finding& finding : findings) {
+    if (finding.status == Status::kWarning && contains(failure, finding.detail))
+      finding.status = Status::kFailure;
+  }
 }
 
 }  // namespace ironctl

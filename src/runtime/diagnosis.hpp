@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/locations.hpp"
 #include "runtime/cgroup_parent.hpp"
@@ -19,8 +20,11 @@ struct Finding {
   std::string cure;
 };
 
-Finding check_runsc_age(const Runsc& runsc);
+// A warning unless the binary is known to be as new as the oldest well-tested release. `version` is its own.
+Finding check_runsc_age(const Runsc& runsc, const std::string& version);
+// These two give a warning at worst, as only a boot shows whether runsc copes. See mark_causes.
 Finding check_sidecars(const Runsc& runsc);
+Finding check_memory_rlimits();
 Finding check_user_namespaces();
 Finding check_cgroups(const CgroupParent& parent);
 Finding check_disk(const std::string& name, const std::string& directory);
@@ -36,8 +40,12 @@ struct NamespaceRules {
 };
 Finding explain_blocked_namespaces(const NamespaceRules& rules, const std::string& failure);
 
-// `symptom` is what the launch itself showed.
+// The message for a boot that failed: the cause, and then its cure. `symptom` is what the launch itself
+// showed. One that starts with "runsc ended" and has nothing in parentheses means that runsc gave no reason.
 std::string explain_launch_failure(const Runsc& runsc, const Locations& locations,
                                    const std::string& symptom);
+
+// Makes a failure of each warning that `failure` names as its cause. That is the message of a failed launch.
+void mark_causes(std::vector<Finding>& findings, std::string_view failure);
 
 }  // namespace ironctl

@@ -4,12 +4,14 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <cctype>
 
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/locations.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
+#include "base/units.hpp"
 #include "policy/search_path.hpp"
 
 namespace ironctl {
@@ -19,16 +21,33 @@ constexpr std::string_view kInstall =
     "Install gVisor (Debian's package is runsc; on Debian 12 take it from bookworm-backports), or name the "
     "binary with --runsc or IRONCTL_RUNSC";
 
+// Go's runtime crashes or hangs under a low limit on memory, which must not pass for a broken binary.
+void blame_memory_rlimit(std::string_view symptom) {
+  if (const auto limit = tightest_memory_rlimit(); limit && limit->too_low_to_boot)
+    throw Error(fmt::format("runsc cannot run: {}; {}. {}", limit->detail, symptom, limit->cure));
+}
+
+ProgramOutput ask_runsc(const std::string& path, const std::string& directories,
+                        const std::string& question) {
+  try {
+    return run_program({.argv = {path, question},
+                        .extra_environment = {"PATH=" + directories},
+                        .timeout = std::chrono::seconds(20)});
+  } catch (const Error& error) {
+    blame_memory_rlimit(error.what());
+    throw;
+  }
+}
+
 std::vector<std::string> ask_for_flags(const std::string& path, const std::string& directories) {
-  const ProgramOutput output = run_program({.argv = {path, "flags"},
-                                            .extra_environment = {"PATH=" + directories},
-                                            .timeout = std::chrono::seconds(20)});
+  const ProgramOutput output = ask_runsc(path, directories, "flags");
   std::vector<std::string> flags;
   for (const std::string& line : split(output.out + output.err, '\n')) {
     if (line.starts_with("  -")) flags.push_back(line.substr(3, line.find_first_of(" \t", 3) - 3));
   }
   if (std::find(flags.begin(), flags.end(), "oci-seccomp") == flags.end()) {
     const std::string said = summarise_runsc_log(output.err);
+    if (!said.empty()) blame_memory_rlimit(said);
     throw Error(
         fmt::format("{} is not a working runsc: asked for its flags, it ended with code {} and listed no "
                     "--oci-seccomp{}. {}",
@@ -82,10 +101,22 @@ Runsc Runsc::find(const Policy& policy, const std::string& state) {
 }
 
 std::string Runsc::version() const {
-  const std::string text =
-      run_program({.argv = {path_, "--version"}, .extra_environment = {"PATH=" + program_directories_}}).out;
-  const std::string first_line = text.substr(0, text.find('\n'));
+  const ProgramOutput output = ask_runsc(path_, program_directories_, "--version");
+  if (output.exit_code != 0 && !output.err.empty()) blame_memory_rlimit(summarise_runsc_log(output.err));
+  const std::string first_line = output.out.substr(0, output.out.find('\n'));
   return printable(first_line.substr(first_line.rfind(' ') + 1));
+}
+
+std::optional<uint64_t> release_date(std::string_view version) {
+  std::string words(version);
+  std::replace_if(
+      words.begin(), words.end(), [](unsigned char byte) { return std::isalnum(byte) == 0; }, ' ');
+  for (const std::string& word : split(words, ' ')) {
+    // In the version of a Go module, the time of day follows.
+    if ((word.size() == 8 || word.size() == 14) && word.starts_with("20") && to_integer(word))
+      return to_integer(word.substr(0, 8));
+  }
+  return std::nullopt;
 }
 
 std::vector<std::string> Runsc::run_command(const Run& run) const {
@@ -123,6 +154,37 @@ uint64_t most_open_files() {
   rlimit files{};
   check(::getrlimit(RLIMIT_NOFILE, &files), "read the limit on open files");
   return files.rlim_max;
+}
+
+std::optional<MemoryRlimit> tightest_memory_rlimit(uint64_t address_space, uint64_t data) {
+  // With some margin: runsc 20240729 boots in 3.4 GiB of address space, and in 50 MiB of data.
+  constexpr uint64_t kAddressSpaceToBoot = 4 * kGiB;
+  constexpr uint64_t kDataToBoot = 128 * kMiB;
+  const auto cure = [](char flag, std::string_view property) {
+    return fmt::format(
+        "Lift it, with `ulimit -{} unlimited`, in /etc/security/limits.conf or with {}=infinity, "
+        "and bound sandboxes with --memory",
+        flag, property);
+  };
+  if (address_space != RLIM_INFINITY && (address_space < kAddressSpaceToBoot || data >= kDataToBoot)) {
+    return MemoryRlimit{fmt::format("the limit on address space (ulimit -v) is {}, and gVisor needs about {} "
+                                    "plus the sandbox's memory",
+                                    describe_size(address_space), describe_size(kAddressSpaceToBoot)),
+                        cure('v', "LimitAS"), address_space < kAddressSpaceToBoot};
+  }
+  if (data == RLIM_INFINITY) return std::nullopt;
+  return MemoryRlimit{
+      fmt::format("the limit on data (ulimit -d) is {}, and gVisor can hang with less than {}",
+                  describe_size(data), describe_size(kDataToBoot)),
+      cure('d', "LimitDATA"), data < kDataToBoot};
+}
+
+std::optional<MemoryRlimit> tightest_memory_rlimit() {
+  rlimit address_space{};
+  rlimit data{};
+  check(::getrlimit(RLIMIT_AS, &address_space), "read the limit on address space");
+  check(::getrlimit(RLIMIT_DATA, &data), "read the limit on data");
+  return tightest_memory_rlimit(address_space.rlim_cur, data.rlim_cur);
 }
 
 std::string summarise_runsc_log(std::string_view log) {

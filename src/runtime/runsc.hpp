@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -26,6 +28,7 @@ class Runsc {
   // The PATH to run it with, as it may be a script.
   [[nodiscard]] const std::string& program_directories() const { return program_directories_; }
   [[nodiscard]] bool accepts(const std::string& flag) const { return flags_.contains(flag); }
+  // As the binary spells it, or empty if it prints none. Runs the binary, and throws if that hangs.
   [[nodiscard]] std::string version() const;
   // From before mid-2023: slow, and wrong about some calls that new programs make.
   [[nodiscard]] bool is_old() const { return !accepts("directfs"); }
@@ -47,7 +50,11 @@ class Runsc {
   std::string program_directories_;
 };
 
-// Where a new runsc keeps the programs that it needs.
+// The date in a version, as YYYYMMDD: Debian's `0.0~20230807.0` and upstream's `release-20230807.0` give the
+// same. An unstamped build has none.
+std::optional<uint64_t> release_date(std::string_view version);
+
+// Where a new runsc looks for its sidecar programs.
 std::string sidecar_directory(const std::string& runsc);
 
 // Within a bundle.
@@ -59,5 +66,17 @@ std::string summarise_runsc_log(std::string_view log);
 
 // The hard limit, to which runsc raises its own.
 uint64_t most_open_files();
+
+// A limit on a process's memory, which runsc inherits.
+struct MemoryRlimit {
+  std::string detail;  // names the limit, its value and what gVisor needs
+  std::string cure;
+  bool too_low_to_boot = false;
+};
+// Of the limits on address space and on data, in bytes, the one that is likelier to stop gVisor. Nothing if
+// both are RLIM_INFINITY.
+std::optional<MemoryRlimit> tightest_memory_rlimit(uint64_t address_space, uint64_t data);
+// The same for this process's soft limits.
+std::optional<MemoryRlimit> tightest_memory_rlimit();
 
 }  // namespace ironctl

@@ -1,15 +1,33 @@
 """`doctor` and a failed launch both name the cause and the cure."""
 
 import json
+import shlex
 
 import pytest
 
 # Covering a part of /proc makes the kernel refuse a new one, much as AppArmor would.
 COVER_PROC = "mount -t tmpfs none /proc/sys/kernel"
+SIDECARS = ["sidecar-usage-policy"]
+NEEDS_SIDECAR = """echo 'sidecar "gvisor_sentry" not usable (no such file or directory)' >&2; exit 128"""
+SAYS_NOTHING = "echo 'cannot read client sync file: EOF' >&2; exit 128"
 
 
 def checks(output):
     return {check["name"]: check for check in json.loads(output)["checks"]}
+
+
+def disguised_runsc(ctl, version=None, flags=(), before_run=""):
+    """Real runsc, which gives another version, lists more flags, or first runs some shell."""
+    runsc = shlex.quote(ctl.runsc)
+    answer = "" if version is None else f"echo 'runsc version {version}'; exit"
+    return ctl.write("disguised/runsc", f"""#!/bin/sh
+case $1 in
+--version) {answer} ;;
+flags) for flag in {" ".join(flags)}; do echo "  -$flag value"; done ;;
+*) {before_run} ;;
+esac
+exec {runsc} "$@"
+""", 0o755)
 
 
 def test_a_healthy_host(anyone):
@@ -22,6 +40,16 @@ def test_the_old_runsc_draws_a_warning(make_ironctl):
     found = checks(make_ironctl("user", "2022").ok("doctor", "--json"))
     assert found["runsc"]["status"] == "warning" and "bookworm-backports" in found["runsc"]["cure"]
     assert found["sandbox"]["status"] == "ok"
+
+
+@pytest.mark.parametrize("version, status", [
+    ("0.0~20230807.0", "warning"), ("release-20230807.0", "warning"), ("release-20240729.0", "ok")])
+def test_a_runsc_older_than_the_tested_ones_draws_a_warning(ctl, version, status):
+    found = checks(ctl.ok("doctor", "--json", "--runsc", disguised_runsc(ctl, version)))["runsc"]
+    assert found["status"] == status
+    assert version in found["detail"]
+    assert ("untested" in found["detail"]) == (status == "warning")
+    assert ("Install 20240729 or later" in found.get("cure", "")) == (status == "warning")
 
 
 @pytest.mark.parametrize("setup, cause, cure", [
@@ -47,12 +75,57 @@ def test_apparmor_is_named(ctl):
     assert 'profile ironctl "/{' in done.stderr and all(name in done.stderr for name in ("/ironctl-sh,", "/ironctl-http,"))
 
 
-def test_missing_sidecars_are_named(ctl):
-    runsc = ctl.write("new-runsc", """#!/bin/sh
-case $1 in flags) printf '  -oci-seccomp\\n  -directfs\\n  -sidecar-usage-policy value\\n' ;; --version) echo 1 ;;
-*) echo 'cannot read client sync file: EOF' >&2; exit 128 ;; esac""", 0o755)
-    assert "gvisor-bin is missing" in ctl.refusal("exec", "--runsc", runsc, "-c", "true")
-    assert checks(ctl.run("doctor", "--json", "--runsc", runsc).stdout)["sidecars"]["status"] == "failure"
+@pytest.mark.parametrize("mode", [[], ["--prove"]], ids=["plain", "prove"])
+def test_missing_sidecars_are_no_failure_if_runsc_boots(ctl, mode):
+    found = checks(ctl.ok("doctor", "--json", *mode, "--runsc", disguised_runsc(ctl, flags=SIDECARS)))
+    assert found["sidecars"]["status"] == "warning"
+
+
+@pytest.mark.parametrize("failure", [NEEDS_SIDECAR, SAYS_NOTHING], ids=["named", "silent"])
+def test_missing_sidecars_are_blamed_for_a_failed_boot(ctl, failure):
+    runsc = disguised_runsc(ctl, flags=SIDECARS, before_run=failure)
+    message = ctl.refusal("exec", "--runsc", runsc, "-c", "true")
+    assert "gvisor-bin is missing" in message
+    assert "Unpack the whole" in message
+    for mode in ([], ["--prove"]):
+        done = ctl.run("doctor", "--json", *mode, "--runsc", runsc)
+        assert (done.returncode, checks(done.stdout)["sidecars"]["status"]) == (1, "failure"), mode
+
+
+def test_missing_sidecars_are_not_blamed_for_another_fault(ctl):
+    fault = """echo 'sidecar is missing, using the embedded one' >&2; set -- --platform=nonesuch "$@" """
+    runsc = disguised_runsc(ctl, flags=SIDECARS, before_run=fault)
+    message = ctl.refusal("exec", "--runsc", runsc, "-c", "true")
+    assert "nonesuch" in message
+    assert "gvisor-bin" not in message
+    for mode in ([], ["--prove"]):
+        done = ctl.run("doctor", "--json", *mode, "--runsc", runsc)
+        assert (done.returncode, checks(done.stdout)["sidecars"]["status"]) == (1, "warning"), mode
+
+
+# Under the first, runsc cannot even list its flags.
+@pytest.mark.parametrize("mebibytes", [400, 1500])
+def test_a_low_limit_on_address_space_is_named(ctl, mebibytes):
+    runsc = disguised_runsc(ctl, flags=SIDECARS)
+    limited = ["prlimit", f"--as={mebibytes << 20}", ctl.program]
+    done = ctl.host([*limited, "exec", "--runsc", runsc, "-c", "true"])
+    assert done.returncode == 125
+    assert "the limit on address space (ulimit -v)" in done.stderr
+    assert "ulimit -v unlimited" in done.stderr
+    assert "gvisor-bin" not in done.stderr
+    for mode in ([], ["--prove"]):
+        done = ctl.host([*limited, "doctor", "--json", *mode, "--runsc", runsc])
+        found = checks(done.stdout)["address space"]
+        assert (done.returncode, found["status"]) == (1, "failure"), mode
+        assert "ulimit -v unlimited" in found["cure"]
+
+
+@pytest.mark.parametrize("limit, cure", [("--as", "ulimit -v unlimited"), ("--data", "ulimit -d unlimited")])
+def test_a_limit_on_address_space_that_allows_a_boot_is_a_warning(ctl, limit, cure):
+    done = ctl.host(["prlimit", f"{limit}={64 << 30}", ctl.program, "doctor", "--json"])
+    found = checks(done.stdout)["address space"]
+    assert (done.returncode, found["status"]) == (0, "warning")
+    assert cure in found["cure"]
 
 
 def test_runscs_own_failure_is_told_from_its_log(core):
