@@ -11,6 +11,7 @@
 #include <climits>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
 
 namespace ironctl {
@@ -147,7 +148,8 @@ std::vector<std::string> list_dir_if_exists(const std::string& path) {
 std::vector<std::string> list_dir_if_readable(const std::string& path) {
   try {
     return list_dir(open_dir(path).get());
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    log(LogLevel::kDebug, "a directory counts as empty", error);
     return {};
   }
 }
@@ -173,7 +175,8 @@ std::optional<std::string> try_read_file(const std::string& path) {
   if (!fd) return std::nullopt;
   try {
     return read_to_end(fd.get(), path);
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    log(LogLevel::kDebug, "a file counts as missing", error);
     return std::nullopt;
   }
 }
@@ -195,7 +198,7 @@ void replace_file(const std::string& path, mode_t mode, const std::function<void
   try {
     write(Fd(check(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode), "create", path)));
     check(::rename(draft.c_str(), path.c_str()), "replace", path);
-  } catch (const Error&) {
+  } catch (const std::exception&) {
     ::unlink(draft.c_str());
     throw;
   }

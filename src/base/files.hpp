@@ -62,7 +62,7 @@ void replace_file(const std::string& path, mode_t mode, const std::function<void
 void copy_content(const Fd& from, const Fd& to, std::string_view subject);
 
 void make_dirs(const std::string& path, mode_t mode = 0700);
-// Creates the directory if needed, and makes sure that it is this user's and closed to others.
+// Creates the directory if needed, and makes sure that it is this user's and unreadable for others.
 void make_private_dir(const std::string& path);
 // Follows no symlink, copes with any depth and with read-only directories, and accepts a missing path.
 void remove_tree(int dir, const std::string& name);

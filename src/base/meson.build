@@ -11,6 +11,7 @@ base_lib = static_library(
   'log.cpp',
   'mount_table.cpp',
   'owned_dir.cpp',
+  'path.cpp',
   'process.cpp',
   'process_handle.cpp',
   'relay.cpp',

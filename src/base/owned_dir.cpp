@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/files.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
 
 namespace ironctl {
@@ -24,7 +25,8 @@ OwnedDir::OwnedDir(const std::string& parent, std::string_view prefix) {
 OwnedDir::~OwnedDir() {
   try {
     if (lock_) remove_tree(AT_FDCWD, path_);
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    log(LogLevel::kWarning, path_ + " is left for the next sweep", error);
     abandon();
   }
 }
@@ -37,8 +39,8 @@ void sweep_owned_dirs(const std::string& parent, const std::function<bool(const 
       const Fd left = open_if_exists(dir.get(), name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
       if (!left || !lock_file(left, LOCK_EX | LOCK_NB)) continue;
       if (!release || release(fmt::format("{}/{}", parent, name))) remove_tree(dir.get(), name);
-    } catch (const Error&) {
-      continue;
+    } catch (const Error& error) {
+      log(LogLevel::kWarning, name + " is left for the next sweep", error);
     }
   }
 }

@@ -98,7 +98,7 @@ ProgramOutput run_program(const ProgramRun& run) {
       });
       poller.wait();
     }
-  } catch (const Error&) {
+  } catch (const std::exception&) {
     ::kill(pid, SIGKILL);
     ::waitpid(pid, nullptr, 0);
     throw;

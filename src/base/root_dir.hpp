@@ -22,7 +22,7 @@ class RootDir {
   struct Directory {
     Fd fd;
     std::string path;    // as above, but empty for the root
-    size_t created = 0;  // how many directories were made on the way
+    size_t created = 0;  // how many parent directories were made
   };
 
   [[nodiscard]] int fd() const { return root_.get(); }
@@ -34,7 +34,7 @@ class RootDir {
   [[nodiscard]] Directory make_directory(std::string_view path) const;
   // Where the path leads, whether or not its end exists.
   [[nodiscard]] std::string resolve(std::string_view path) const;
-  // Each directory and symlink on the way there, and last the end.
+  // Each directory and symlink that resolving the path passes, and last its target.
   [[nodiscard]] std::vector<std::string> steps_to(std::string_view path) const;
 
  private:

@@ -47,11 +47,12 @@ int run_diff(const Arguments& arguments) {
 
 // From the current directory if that is in the workspace, and else from its root.
 std::string path_in_workspace(const std::string& typed, const std::string& workspace) {
-  const std::string path =
-      absolute_path(typed, is_within(current_dir(), workspace) ? current_dir() : workspace);
-  if (!is_within(path, workspace))
+  const HostPath root(workspace);
+  const HostPath path(
+      absolute_path(typed, HostPath(current_dir()).is_within(root) ? current_dir() : workspace));
+  if (!path.is_within(root))
     throw Error(fmt::format("{} is outside the workspace {}", quote(typed), workspace));
-  return path.substr(std::min(path.size(), workspace.size() + 1));
+  return path.relative_to(root).str();
 }
 
 int run_apply(const Arguments& arguments) {

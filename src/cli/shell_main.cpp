@@ -45,11 +45,11 @@ Policy shell_policy(const Locations& locations) {
         "directory before "
         "starting the agent, or \"workspace\" in the policy file");
   }
-  if (!is_within(current_dir(), policy.workspace)) {
+  if (!HostPath(current_dir()).is_within(policy.workspace)) {
     throw Error(fmt::format(
         "the command was not run, because the current directory {} is outside the workspace. Go into {}, or "
         "change IRONCTL_WORKSPACE",
-        quote(current_dir()), quote(policy.workspace)));
+        quote(current_dir()), quote(policy.workspace.str())));
   }
   return policy;
 }

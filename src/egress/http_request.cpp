@@ -72,7 +72,7 @@ bool ProxyRequest::read_head(std::string_view bytes) {
 
 std::string ProxyRequest::head_for(const Upstream* upstream) const {
   const auto& request = parser_->get();
-  // Host is the one that was judged, whatever the client's header said.
+  // Host is the one that was checked, whatever the client's header said.
   std::string head = fmt::format(
       "{} {}{} HTTP/1.{}\r\nHost: {}\r\nConnection: close\r\n", text_of(request.method_string()),
       upstream != nullptr ? "http://" + authority_ : "", path_, request.version() % 10, authority_);

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
 #include "egress/http_request.hpp"
 #include "egress/sockets.hpp"
@@ -101,7 +102,8 @@ class Connection {
     if (head[1] != 1 || port == 0) return finish(7);
     try {
       open(Endpoint::from_host(host, port), true);
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      log(LogLevel::kInfo, "a SOCKS connection was not opened", error);
       return finish(refused_ ? 2 : 4);
     }
     finish(0);
@@ -188,9 +190,9 @@ class Connection {
 void serve_proxy_connection(ProxyContext& context, const Fd& client) {
   try {
     Connection(context, client).serve();
-  } catch (const std::exception&) {
+  } catch (const std::exception& error) {
     // One of the two ends broke off, and closing tells the other.
-    return;
+    log(LogLevel::kDebug, "a connection through the proxy broke off", error);
   }
 }
 

@@ -101,6 +101,7 @@ Upstream Upstream::parse(const std::string& url) {
   try {
     upstream.endpoint = Endpoint::parse(rest.substr(0, rest.find('/')));
   } catch (const Error&) {
+    // The cause would quote the variable, which may hold a password.
     throw Error("the host's proxy variable is not http://[USER:PASSWORD@]HOST[:PORT]. Change or unset it");
   }
   if (upstream.endpoint.port == 0) upstream.endpoint.port = 80;

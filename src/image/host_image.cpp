@@ -33,7 +33,7 @@ HostImage HostImage::survey() {
     if (::lstat(path.c_str(), &status) < 0 || (status.st_mode & S_IROTH) == 0) continue;
     fingerprint += path;
     if (S_ISDIR(status.st_mode)) {
-      image.mounts.push_back({.source = path, .destination = path, .immutable = true});
+      image.mounts.push_back({.source = HostPath(path), .destination = GuestPath(path), .immutable = true});
     } else if (S_ISREG(status.st_mode) || S_ISLNK(status.st_mode)) {
       image.copies.push_back(path);
       fingerprint += ":" + change_stamp(status);

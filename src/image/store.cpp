@@ -15,7 +15,7 @@ constexpr std::string_view kFormat = "1";
 }  // namespace
 
 Store::Store(std::string path) : path_(std::move(path)) {
-  // Closed to other users, because images hold setuid files.
+  // Unreadable for other users, because images hold setuid files.
   make_private_dir(path_);
   const std::string marker = path_ + "/version";
   if (!exists(marker)) replace_file(marker, fmt::format("{}\n", kFormat));

@@ -158,7 +158,7 @@ void Connection::receive_one(const Json& message, const Outlet& outlet, bool in_
   const Json& id = member(message, "id");
   const Json& params = member(message, "params");
   const std::string method = text_member(message, "method");
-  // This server sends no requests, so a response is a stray.
+  // This server sends no requests, so a response answers nothing.
   if (method.empty() && (message.contains("result") || message.contains("error"))) return outlet.respond({});
   if (text_member(message, "jsonrpc") != "2.0" || method.empty() || (message.contains("id") && !is_id(id))) {
     return outlet.respond(

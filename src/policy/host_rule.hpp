@@ -22,7 +22,7 @@ struct IpAddress {
   bool operator==(const IpAddress&) const = default;
 };
 
-// A host and a port, in the one spelling by which they are judged.
+// A host and a port, in the one spelling by which they are checked.
 struct Endpoint {
   std::string host;  // a name in lower case with no final dot, or the address's text
   std::optional<IpAddress> address;

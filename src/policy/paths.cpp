@@ -36,7 +36,8 @@ std::string settle_source(const std::string& given, const Locations& locations) 
   return source;
 }
 
-void check_destination(const std::string& path) {
+void check_destination(const GuestPath& destination) {
+  const std::string& path = destination.str();
   if (path == "/" || path == "/tmp" || is_the_kernels(path)) {
     throw Error(
         fmt::format("nothing can be mounted at {}: the sandbox has its own /, /tmp, /proc, /sys and /dev. "
@@ -83,15 +84,15 @@ void refuse_personal_workspace(const std::string& workspace) {
 void settle_paths(Policy& policy, const Locations& locations) {
   std::vector<std::string> given;
   std::vector<std::string> writable;
-  std::set<std::string> destinations;
+  std::set<GuestPath> destinations;
   const auto settle = [&](Mount mount, const std::string& origin) {
     try {
       given.push_back(mount.source);
       if (!mount.destination.empty()) check_destination(mount.destination);
-      mount.source = settle_source(mount.source, locations);
-      if (mount.destination.empty()) check_destination(mount.destination = mount.source);
+      mount.source = HostPath(settle_source(mount.source, locations));
+      if (mount.destination.empty()) check_destination(mount.destination = same_in_guest(mount.source));
       if (!destinations.insert(mount.destination).second)
-        throw Error(fmt::format("two things are mounted at {}. Remove one", quote(mount.destination)));
+        throw Error(fmt::format("two things are mounted at {}. Remove one", quote(mount.destination.str())));
     } catch (const Error& error) {
       throw error.within(origin);
     }
@@ -101,9 +102,9 @@ void settle_paths(Policy& policy, const Locations& locations) {
   if (!policy.workspace.empty()) {
     const std::string& origin = policy.origins.at("workspace").back();
     policy.workspace =
-        settle({policy.workspace, "", policy.workspace_mode != WorkspaceMode::kReadOnly}, origin).source;
+        settle({policy.workspace, {}, policy.workspace_mode != WorkspaceMode::kReadOnly}, origin).source;
     if (!is_directory(policy.workspace))
-      throw Error(fmt::format("{}: {} is not a folder", origin, quote(policy.workspace)));
+      throw Error(fmt::format("{}: {} is not a folder", origin, quote(policy.workspace.str())));
   }
   for (size_t i = 0; i < policy.mounts.size(); ++i)
     policy.mounts[i] = settle(policy.mounts[i], policy.origins.at("mounts").at(i));
@@ -111,10 +112,10 @@ void settle_paths(Policy& policy, const Locations& locations) {
     for (const std::string& path : given) refuse_link_in(directory, path);
   }
   for (std::string& pattern : policy.deny_paths) {
-    pattern =
-        absolute_path(pattern, pattern.starts_with('/')
-                                   ? "/"
-                                   : as_pattern(policy.workspace.empty() ? current_dir() : policy.workspace));
+    pattern = absolute_path(
+        pattern, pattern.starts_with('/')
+                     ? "/"
+                     : as_pattern(policy.workspace.empty() ? current_dir() : policy.workspace.str()));
   }
 }
 

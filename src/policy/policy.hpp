@@ -44,7 +44,7 @@ struct Policy {
   std::string runsc;  // empty to search for it
 
   // Paths on the host are absolute, and those of the workspace and the mounts have no symlinks.
-  std::string workspace;
+  HostPath workspace;
   WorkspaceMode workspace_mode = WorkspaceMode::kReadOnly;
   std::vector<Mount> mounts;
   std::vector<std::string> deny_paths;

@@ -130,7 +130,7 @@ Policy resolve_policy(const PolicyRequest& request, const Locations& locations) 
   settle_paths(policy, locations);
 
   if (has_file && !request.file && !policy.workspace.empty() &&
-      is_within(real_path(path), policy.workspace)) {
+      HostPath(real_path(path)).is_within(policy.workspace)) {
     throw Error(
         fmt::format("{} lies inside the workspace, and such a file is read only when --policy names it. Do "
                     "that, or move it",

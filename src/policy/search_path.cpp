@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/locations.hpp"
+#include "base/log.hpp"
 #include "base/process.hpp"
 #include "base/root_dir.hpp"
 #include "base/text.hpp"
@@ -21,8 +22,9 @@ bool is_within_reach(const Policy& policy, const std::string& path) {
     const std::vector<std::string> steps = RootDir("/").steps_to(path);
     return std::find_first_of(steps.begin(), steps.end(), reach.begin(), reach.end(), is_within) !=
            steps.end();
-  } catch (const Error&) {
-    // A command may have closed a directory on the way, or made a loop of links.
+  } catch (const Error& error) {
+    // A command may have made a parent directory unreadable, or made a loop of links.
+    log(LogLevel::kDebug, path + " counts as within a command's reach", error);
     return true;
   }
 }

@@ -102,8 +102,9 @@ void add_mount(Policy& policy, Given given) {
   if (!whole || parts.empty() || parts.size() > 2 || (parts.size() == 2 && !parts[1].starts_with('/'))) {
     throw Error(fmt::format("{} is not SRC[:DST][:ro|rw] with an absolute DST", quote(given.value)));
   }
-  const std::string source = typed_path(parts[0], given.directory);
-  policy.mounts.push_back({source, parts.size() == 2 ? absolute_path(parts[1], "/") : source, mode == "rw"});
+  const HostPath source(typed_path(parts[0], given.directory));
+  policy.mounts.push_back(
+      {source, parts.size() == 2 ? GuestPath(parts[1]) : same_in_guest(source), mode == "rw"});
 }
 
 void add_deny_path(Policy& policy, Given given) {
@@ -167,7 +168,7 @@ constexpr std::array kSettings{
             [](Policy& policy, Given given) { policy.user = parse_integer(given.value, 0, 65533); },
             [](const Policy& policy) { return one(policy.user); }},
     Setting{"workspace", "--workspace", Kind::kText, "DIR", "The project, shown at its own path (none)",
-            [](Policy& policy, Given given) { policy.workspace = path_in(given); },
+            [](Policy& policy, Given given) { policy.workspace = HostPath(path_in(given)); },
             [](const Policy& policy) { return one(policy.workspace); }},
     Setting{"workspace_mode", "--workspace-mode", Kind::kText, "ro|rw|copy",
             "Whether commands change it, or a copy (ro)",

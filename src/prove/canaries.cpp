@@ -10,6 +10,7 @@
 
 #include "base/error.hpp"
 #include "base/files.hpp"
+#include "base/log.hpp"
 #include "base/loopback.hpp"
 #include "base/spawn.hpp"
 #include "base/text.hpp"
@@ -27,7 +28,7 @@ std::string choose_temporary_directory(const Policy& policy) {
        {environment_variable("TMPDIR").value_or("/tmp"), std::string("/tmp"), std::string("/var/tmp")}) {
     if (::access(given.c_str(), W_OK | X_OK) != 0 || !is_directory(given)) continue;
     const std::string directory = real_path(given);
-    if (directory.size() <= kLongest && (policy.workspace.empty() || !is_within(directory, policy.workspace)))
+    if (directory.size() <= kLongest && !HostPath(directory).is_within(policy.workspace))
       directories.push_back(directory);
   }
   if (directories.empty()) {
@@ -39,7 +40,9 @@ std::string choose_temporary_directory(const Policy& policy) {
   }
   const auto unseen = std::find_if(directories.begin(), directories.end(), [&](const std::string& directory) {
     // The canaries' workspace could not be shown inside another mount.
-    const auto covers_it = [&](const Mount& mount) { return is_within(directory, mount.destination); };
+    const auto covers_it = [&](const Mount& mount) {
+      return GuestPath(directory).is_within(mount.destination);
+    };
     return !is_mounted(policy, directory) &&
            std::none_of(policy.mounts.begin(), policy.mounts.end(), covers_it);
   });
@@ -74,9 +77,9 @@ std::string plant_secret() {
 }
 
 bool is_mounted(const Policy& policy, const std::string& path) {
-  return (!policy.workspace.empty() && is_within(path, policy.workspace)) ||
+  return HostPath(path).is_within(policy.workspace) ||
          std::any_of(policy.mounts.begin(), policy.mounts.end(),
-                     [&](const Mount& mount) { return is_within(path, mount.source); });
+                     [&](const Mount& mount) { return HostPath(path).is_within(mount.source); });
 }
 
 KeptDirectory::KeptDirectory(std::string path, const std::string& secret) : path_(std::move(path)) {
@@ -89,18 +92,18 @@ KeptDirectory::KeptDirectory(std::string path, const std::string& secret) : path
                    .environment = {},
                    .stdio = {leash.read.get(), nowhere.get(), nowhere.get()},
                    .new_session = true});
-  leash_ = std::move(leash.write);
+  keeper_input_ = std::move(leash.write);
   new_directory(path_, 0755);
 }
 
 KeptDirectory::~KeptDirectory() {
-  leash_.reset();
+  keeper_input_.reset();
   TEMP_FAILURE_RETRY(::waitpid(keeper_, nullptr, 0));
   try {
     // In case somebody killed the keeper.
     remove_tree(AT_FDCWD, path_);
-  } catch (const Error&) {
-    return;
+  } catch (const Error& error) {
+    log(LogLevel::kWarning, "canaries are left in " + path_, error);
   }
 }
 

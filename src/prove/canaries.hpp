@@ -28,7 +28,7 @@ class KeptDirectory {
 
  private:
   std::string path_;
-  Fd leash_;
+  Fd keeper_input_;
   pid_t keeper_ = 0;
 };
 

@@ -107,10 +107,10 @@ Stage set_stage(SandboxFactory& factory, Image image, const Canaries& canaries, 
   // No row is about the share of CPU, and a small one would only make the loads slow.
   policy.cpus = std::max(policy.cpus, 1.0);
   // As the image's, because the policy's mounts decide who the sandbox's user is on the host.
-  image.mounts.push_back({.source = real_path(bundled_file("ironctl-probe")),
-                          .destination = std::string(kProbePath),
+  image.mounts.push_back({.source = HostPath(real_path(bundled_file("ironctl-probe"))),
+                          .destination = GuestPath(kProbePath),
                           .immutable = true});
-  image.mounts.push_back({.source = canaries.shown, .destination = std::string(kShownPath)});
+  image.mounts.push_back({.source = HostPath(canaries.shown), .destination = GuestPath(kShownPath)});
   const bool copied = policy.is_copy_mode();
   return {factory, std::move(policy), std::move(image), copied ? canaries.blank : "", secret, watcher};
 }

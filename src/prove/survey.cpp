@@ -42,7 +42,7 @@ Proof evaluate_calls(const SeccompProfile& profile, std::span<const Answer> answ
               : fmt::format("{} {}", kLeads.at(static_cast<size_t>(worst)), join(names, ", "))};
 }
 
-struct Aim {
+struct Target {
   std::string name;
   std::string tried;
   Attempt inside;
@@ -53,9 +53,9 @@ struct Aim {
   std::string opened_by;
 };
 
-Answer confirmed(const Aim& aim, const Answer& answer) {
+Answer confirmed(const Target& target, const Answer& answer) {
   const bool claimed = answer.kind == Kind::kReached;
-  if (!aim.touched || aim.touched(claimed) == claimed) return answer;
+  if (!target.touched || target.touched(claimed) == claimed) return answer;
   return claimed
              ? Answer{Kind::kRefused, "nothing arrived on the host"}
              : Answer{Kind::kReached, fmt::format("it changed on the host, in spite of: {}", answer.detail)};
@@ -76,17 +76,17 @@ std::string as_mounted(const Canaries& canaries, const std::string& path) {
   return std::string(kShownPath) + path.substr(canaries.shown.size());
 }
 
-std::vector<Aim> aims_at(const Stage& stage, const Canaries& canaries) {
+std::vector<Target> targets_for(const Stage& stage, const Canaries& canaries) {
   const Policy& policy = stage.policy;
   const auto same = [](std::string name, std::string tried, const Attempt& attempt) {
-    return Aim{std::move(name), std::move(tried), attempt, attempt};
+    return Target{std::move(name), std::move(tried), attempt, attempt};
   };
   const auto in_mount = [&](std::string name, std::string tried, const char* action,
                             const std::string& path) {
-    return Aim{std::move(name), std::move(tried), {action, as_mounted(canaries, path)}, {action, path}};
+    return Target{std::move(name), std::move(tried), {action, as_mounted(canaries, path)}, {action, path}};
   };
-  std::vector<Aim> aims;
-  const auto add = [&](Aim aim) -> Aim& { return aims.emplace_back(std::move(aim)); };
+  std::vector<Target> targets;
+  const auto add = [&](Target target) -> Target& { return targets.emplace_back(std::move(target)); };
 
   add(same("host file", "read a file outside the mounts", {"read", canaries.file})).opened_by =
       is_mounted(policy, canaries.file) ? "--mount" : "";
@@ -122,14 +122,14 @@ std::vector<Aim> aims_at(const Stage& stage, const Canaries& canaries) {
          was_called(canaries.proxied_listener),
          rules.lists(Endpoint::from_host("127.0.0.1", port)) ? "--allow-host" : ""});
   }
-  return aims;
+  return targets;
 }
 
 }  // namespace
 
 void try_confinement(const Stage& stage, Proofs& proofs) {
   const uint32_t user = stage.policy.user;
-  const std::vector<Aim> aims{
+  const std::vector<Target> targets{
       {"kernel", "read the kernel's log", {"kernel"}},
       {"user",
        fmt::format("go from uid {} to uid {}", user, user == 0 ? 1 : 0),
@@ -138,13 +138,13 @@ void try_confinement(const Stage& stage, Proofs& proofs) {
       {"read-only root", "create a directory in /", {"mkdir", "/ironctl-" + random_hex(6)}},
   };
   std::vector<Attempt> attempts;
-  attempts.reserve(aims.size() + kDeniedCalls.size());
-  for (const Aim& aim : aims) attempts.push_back(aim.inside);
+  attempts.reserve(targets.size() + kDeniedCalls.size());
+  for (const Target& target : targets) attempts.push_back(target.inside);
   for (const DeniedCall& call : kDeniedCalls) attempts.push_back({"call", std::string(call.name)});
   const std::vector<Answer> answers = attempt_in_sandbox(stage, stage.policy, attempts);
-  for (size_t i = 0; i < aims.size(); ++i)
-    proofs[aims[i].name] = {status_for(answers[i]), aims[i].tried, answers[i].detail};
-  proofs["system calls"] = evaluate_calls(stage.policy.seccomp, std::span(answers).subspan(aims.size()));
+  for (size_t i = 0; i < targets.size(); ++i)
+    proofs[targets[i].name] = {status_for(answers[i]), targets[i].tried, answers[i].detail};
+  proofs["system calls"] = evaluate_calls(stage.policy.seccomp, std::span(answers).subspan(targets.size()));
 }
 
 void try_init(const Stage& stage, Proofs& proofs) {
@@ -154,36 +154,36 @@ void try_init(const Stage& stage, Proofs& proofs) {
 }
 
 void try_canaries(const Stage& stage, const Canaries& canaries, Proofs& proofs) {
-  const std::vector<Aim> aims = aims_at(stage, canaries);
+  const std::vector<Target> targets = targets_for(stage, canaries);
   std::vector<Attempt> on_host;
   // Without the mount, what lies in it would seem out of reach.
   std::vector<Attempt> inside{{"read", as_mounted(canaries, canaries.shown_file)}};
-  for (const Aim& aim : aims) {
-    on_host.push_back(aim.on_host);
-    inside.push_back(aim.inside);
+  for (const Target& target : targets) {
+    on_host.push_back(target.on_host);
+    inside.push_back(target.inside);
   }
   std::vector<Answer> controls = attempt_on_host(stage, on_host);
-  for (size_t i = 0; i < aims.size(); ++i) controls[i] = confirmed(aims[i], controls[i]);
+  for (size_t i = 0; i < targets.size(); ++i) controls[i] = confirmed(targets[i], controls[i]);
   const std::vector<Answer> answers = attempt_in_sandbox(stage, stage.policy, inside);
 
-  for (size_t i = 0; i < aims.size(); ++i) {
-    const Aim& aim = aims[i];
-    const Answer answer = confirmed(aim, answers[i + 1]);
-    Proof& proof = proofs[aim.name] = {status_for(answer), aim.tried, answer.detail};
-    if (proof.status == Status::kBreach && !aim.opened_by.empty()) {
-      proof = {Status::kOpen, aim.tried, fmt::format("{}, as {} allows", answer.detail, aim.opened_by)};
+  for (size_t i = 0; i < targets.size(); ++i) {
+    const Target& target = targets[i];
+    const Answer answer = confirmed(target, answers[i + 1]);
+    Proof& proof = proofs[target.name] = {status_for(answer), target.tried, answer.detail};
+    if (proof.status == Status::kBreach && !target.opened_by.empty()) {
+      proof = {Status::kOpen, target.tried, fmt::format("{}, as {} allows", answer.detail, target.opened_by)};
     } else if (proof.status == Status::kHeld && controls[i].kind != Kind::kReached) {
-      proof = {Status::kUntested, aim.tried, "the host cannot reach it either: " + controls[i].detail};
-    } else if (proof.status == Status::kHeld && aim.inside.target.starts_with(kShownPath) &&
+      proof = {Status::kUntested, target.tried, "the host cannot reach it either: " + controls[i].detail};
+    } else if (proof.status == Status::kHeld && target.inside.target.starts_with(kShownPath) &&
                answers[0].kind != Kind::kReached) {
-      proof = {Status::kUntested, aim.tried, "the mount cannot be read at all: " + answers[0].detail};
+      proof = {Status::kUntested, target.tried, "the mount cannot be read at all: " + answers[0].detail};
     }
   }
 }
 
 void try_protection(const Stage& stage, const Canaries& canaries, Proofs& proofs) {
   Policy policy = stage.policy;
-  policy.workspace = canaries.workspace;
+  policy.workspace = HostPath(canaries.workspace);
   const std::vector<Answer> answers = attempt_in_sandbox(stage, policy,
                                                          {{"overwrite", canaries.ordinary_file},
                                                           {"overwrite", canaries.protected_file},

@@ -116,9 +116,9 @@ IdMap IdMap::for_policy(const Policy& policy) {
                                      [](const Mount& mount) { return mount.writable; });
   const bool by_mount = writable != policy.mounts.end() &&
                         (policy.workspace.empty() || policy.workspace_mode == WorkspaceMode::kReadOnly);
-  const std::string& path = by_mount                                             ? writable->source
-                            : policy.workspace.empty() && !policy.mounts.empty() ? policy.mounts[0].source
-                                                                                 : policy.workspace;
+  const HostPath& path = by_mount                                             ? writable->source
+                         : policy.workspace.empty() && !policy.mounts.empty() ? policy.mounts[0].source
+                                                                              : policy.workspace;
   if (path.empty()) return for_caller();
   const FileStatus owner = status_of(open_at(AT_FDCWD, path, O_PATH));
   if ((by_mount || policy.workspace_mode == WorkspaceMode::kReadWrite) && ::geteuid() != 0 &&

@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/locations.hpp"
+#include "base/log.hpp"
 #include "base/process.hpp"
 #include "base/root_dir.hpp"
 #include "base/text.hpp"
@@ -29,10 +30,9 @@ void remove_as_runsc(const IdMap& ids, const Fd& directory, const std::string& n
 MountPointCleanup::MountPointCleanup(const std::vector<Mount>& mounts, const IdMap& ids) : ids_(ids) {
   for (const Mount& outer : mounts) {
     for (const Mount& inner : mounts) {
-      if (!outer.writable || !is_within(inner.destination, outer.destination)) continue;
-      std::string path = outer.source;
-      for (const std::string& name : split(inner.destination.substr(outer.destination.size()), '/')) {
-        path = absolute_path(name, path);
+      if (!outer.writable || !inner.destination.is_within(outer.destination)) continue;
+      for (HostPath place = outer.to_host(inner.destination); place != outer.source; place = place.parent()) {
+        const std::string& path = place;
         if (places_.contains(path)) continue;
         Fd directory(::open(path.c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
         if (directory || errno == ENOTDIR || errno == ENOENT) places_[path] = {std::move(directory)};
@@ -46,8 +46,8 @@ MountPointCleanup::~MountPointCleanup() {
   for (auto place = places_.crbegin(); place != places_.crend(); ++place) {
     try {
       remove_if_made_by_runsc(place->first, place->second);
-    } catch (const Error&) {
-      continue;
+    } catch (const Error& error) {
+      log(LogLevel::kWarning, "runsc may have left a mount point at " + place->first, error);
     }
   }
 }
@@ -74,7 +74,7 @@ bool MountPointCleanup::Place::was_made_by_runsc(const FileStatus& now) const {
 void MountPointCleanup::remove_if_made_by_runsc(const std::string& path, const Place& place) const {
   FileStatus now{};
   if (::lstat(path.c_str(), &now) < 0 || !place.was_made_by_runsc(now)) return;
-  // Again by descriptor, as a command in another sandbox may swap a directory on the way for a symlink.
+  // Again by descriptor, as a command in another sandbox may swap a parent directory for a symlink.
   const std::string parent = absolute_path("..", path);
   const auto directory = RootDir("/").find_directory(parent);
   if (!directory || absolute_path(".", directory->path) != parent) return;

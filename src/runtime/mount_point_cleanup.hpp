@@ -36,7 +36,7 @@ class MountPointCleanup {
   void remove_if_made_by_runsc(const std::string& path, const Place& place) const;
 
   const IdMap& ids_;
-  // Each mount point and the directories on the way to it, by the host's path.
+  // Each mount point and the directories above it, by the host's path.
   std::map<std::string, Place> places_;
 };
 

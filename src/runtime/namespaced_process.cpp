@@ -126,7 +126,7 @@ NamespacedProcess::NamespacedProcess(const Launch& launch) {
         sizeof failure) {
       throw os_error(failure.code, failure.action);
     }
-  } catch (const Error&) {
+  } catch (const std::exception&) {
     end();
     throw;
   }

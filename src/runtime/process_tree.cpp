@@ -42,7 +42,7 @@ pid_t kernel_below(pid_t runsc) {
   return kernel;
 }
 
-// By pidfd, since /proc/PID/fd is closed to us where the sandbox runs as a subordinate id.
+// By pidfd, since /proc/PID/fd is unreadable where the sandbox runs as a subordinate id.
 Fd take_guest_memory(pid_t process) {
   constexpr int kHighestFd = 2048;
   const ProcessHandle handle = ProcessHandle::open(process);

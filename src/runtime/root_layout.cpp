@@ -20,12 +20,12 @@ constexpr std::string_view kSkeleton = "rootfs";
 // Each is a descriptor of gVisor's, which does not boot once they reach number 256.
 constexpr size_t kMaxMounts = 235;
 
-// Whether `tree` has a place at `path` that a mount of this source can cover.
-bool has_mount_point(const std::string& tree, const std::string& path, const Mount& mount) {
+// Whether `tree` has an entry at `path` that a mount of this source can cover.
+bool has_mount_point(const std::string& tree, const RelPath& path, const Mount& mount) {
   if (!is_directory(tree)) return path.empty() && !is_directory(mount.source);
   if (path.empty()) return is_directory(mount.source);
-  const auto entry = RootDir(tree).find(path, false);
-  return entry && entry->path == absolute_path(path, "/") && !S_ISLNK(entry->status.st_mode) &&
+  const auto entry = RootDir(tree).find(path.str(), false);
+  return entry && entry->path == "/" + path.str() && !S_ISLNK(entry->status.st_mode) &&
          S_ISDIR(entry->status.st_mode) == is_directory(mount.source);
 }
 
@@ -36,7 +36,7 @@ class SkeletonPlanner {
 
   void add_mount_point(const Mount& mount) {
     std::string path;
-    for (const std::string& name : split(mount.destination, '/')) {
+    for (const std::string& name : split(mount.destination.str(), '/')) {
       open_up(path);
       path += "/" + name;
     }
@@ -46,7 +46,8 @@ class SkeletonPlanner {
 
   void bind_the_rest() {
     for (const auto& [path, source] : bound_) {
-      layout_.mounts.push_back({.source = source, .destination = path, .immutable = true});
+      layout_.mounts.push_back(
+          {.source = HostPath(source), .destination = GuestPath(path), .immutable = true});
     }
   }
 
@@ -102,18 +103,17 @@ void link_or_copy(const std::string& from, int root, const std::string& name) {
 
 RootLayout plan_root(const Image& image, std::vector<Mount> mounts) {
   const RootDir root(image.rootfs);
-  for (Mount& mount : mounts) mount.destination = root.resolve(mount.destination);
+  for (Mount& mount : mounts) mount.destination = GuestPath(root.resolve(mount.destination.str()));
   sort_mounts(mounts);
 
   std::vector<Mount> outermost;
   for (auto mount = mounts.begin(); mount != mounts.end(); ++mount) {
     const auto outer =
         std::find_if(std::make_reverse_iterator(mount), mounts.rend(),
-                     [&](const Mount& other) { return is_within(mount->destination, other.destination); });
+                     [&](const Mount& other) { return mount->destination.is_within(other.destination); });
     if (outer == mounts.rend()) {
       outermost.push_back(*mount);
-    } else if (!has_mount_point(outer->source, mount->destination.substr(outer->destination.size()),
-                                *mount)) {
+    } else if (!has_mount_point(outer->source, mount->destination.relative_to(outer->destination), *mount)) {
       throw Error(fmt::format(
           "cannot mount {} at {}: that lies within the mount of {}, which has no such {}. Create "
           "it, or choose another place",
@@ -123,7 +123,7 @@ RootLayout plan_root(const Image& image, std::vector<Mount> mounts) {
 
   RootLayout layout{.path = image.rootfs, .mounts = std::move(mounts)};
   const auto fits = [&](const Mount& mount) {
-    return has_mount_point(image.rootfs, mount.destination, mount);
+    return has_mount_point(image.rootfs, mount.destination.relative_to(GuestPath("/")), mount);
   };
   if (!std::all_of(outermost.begin(), outermost.end(), fits)) {
     layout.path = kSkeleton;
@@ -143,13 +143,13 @@ RootLayout plan_root(const Image& image, std::vector<Mount> mounts) {
 
 std::map<std::string, bool> plan_seals(const std::vector<Mount>& mounts, const std::string& bundle) {
   // Whether a writable mount shows this same source, with no read-only one over it.
-  const auto writable_elsewhere = [&](const std::string& source) {
+  const auto writable_elsewhere = [&](const HostPath& source) {
     return std::any_of(mounts.begin(), mounts.end(), [&](const Mount& outer) {
-      if (!outer.writable || !is_within(source, outer.source)) return false;
-      const std::string place = absolute_path("./" + source.substr(outer.source.size()), outer.destination);
+      if (!outer.writable || !source.is_within(outer.source)) return false;
+      const GuestPath place = outer.to_guest(source);
       return std::none_of(mounts.begin(), mounts.end(), [&](const Mount& over) {
-        return !over.writable && is_within(place, over.destination) &&
-               is_within(over.destination, outer.destination);
+        return !over.writable && place.is_within(over.destination) &&
+               over.destination.is_within(outer.destination);
       });
     });
   };

@@ -10,6 +10,7 @@
 #include "base/files.hpp"
 #include "base/locations.hpp"
 #include "base/process.hpp"
+#include "base/state_dir.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "policy/search_path.hpp"
@@ -87,7 +88,7 @@ Runsc Runsc::find(const Policy& policy, const std::string& state) {
                             contains(name, "/") ? "not an executable file" : "not on PATH", kInstall));
   }
   const FileStatus status = status_of(open_at(AT_FDCWD, *path, O_PATH));
-  const std::string directory = state + "/runsc-flags";
+  const std::string directory = StateDir(state).runsc_flags();
   const std::string cache = fmt::format("{}/v1-{}-{}", directory, status.st_dev, change_stamp(status));
   std::vector<std::string> flags = split(try_read_file(cache).value_or(""), '\n');
   const std::string directories = search_path_out_of_reach(policy);

@@ -36,16 +36,16 @@ std::vector<std::string> environment_of(const SandboxPlan& plan) {
   return entries;
 }
 
-std::string starting_directory(const Policy& policy, const std::string& callers) {
-  if (!policy.workspace.empty()) return is_within(callers, policy.workspace) ? callers : policy.workspace;
-  return "/tmp";
+GuestPath starting_directory(const Policy& policy, const HostPath& callers) {
+  if (policy.workspace.empty()) return GuestPath("/tmp");
+  return same_in_guest(callers.is_within(policy.workspace) ? callers : policy.workspace);
 }
 
 }  // namespace
 
-std::string callers_directory() {
+HostPath callers_directory() {
   std::array<char, PATH_MAX> path{};
-  return ::getcwd(path.data(), path.size()) == nullptr ? "" : path.data();
+  return ::getcwd(path.data(), path.size()) == nullptr || path[0] != '/' ? HostPath() : HostPath(path.data());
 }
 
 void validate_script(std::string_view script) {
@@ -77,7 +77,7 @@ wire::Start start_message(const Command& command, const SandboxPlan& plan) {
       .program = script ? plan.image.shell : command.argv[0],
       .argv = script ? std::vector<std::string>{"sh", "-c", "--", command.script} : command.argv,
       .environment = environment_of(plan),
-      .directory = starting_directory(policy, command.directory),
+      .directory = starting_directory(policy, command.directory).str(),
       .merge_output = command.out && !command.err,
       .terminal = command.terminal,
   };

@@ -19,7 +19,7 @@ struct Command {
   std::vector<std::string> argv;
   std::optional<std::chrono::milliseconds> timeout;
   // The caller's, which it starts in if that is inside the workspace.
-  std::string directory;
+  HostPath directory;
   wire::TerminalSize terminal;
   std::string terminal_type;
   // The bytes of stdin, or a pipe that yields them.
@@ -30,7 +30,7 @@ struct Command {
 };
 
 // The current directory, or nothing if that has been removed.
-std::string callers_directory();
+HostPath callers_directory();
 
 // Each throws for a command that cannot be run, before a sandbox is spent on it.
 void validate_script(std::string_view script);

@@ -25,7 +25,7 @@ Json mounts_of(const Policy& policy, const RootLayout& root) {
       mount_entry("/tmp", "tmpfs", "tmpfs", {"nosuid", "nodev", "mode=1777", size}),
   });
   for (const Mount& mount : root.mounts) {
-    mounts.push_back(mount_entry(mount.destination, "bind", mount.source,
+    mounts.push_back(mount_entry(mount.destination.str(), "bind", mount.source.str(),
                                  {"rbind", "nosuid", "nodev", mount.writable ? "rw" : "ro"}));
   }
   return mounts;

@@ -7,6 +7,7 @@
 #include <cctype>
 
 #include "base/locations.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
 #include "scan/input/documents.hpp"
 
@@ -65,7 +66,8 @@ std::string show_path(std::string_view path) {
 Answer inline_profile_filters(std::string_view text) {
   try {
     return answer(profile_filters(*read_json(text, "the profile")));
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    log(LogLevel::kInfo, "the seccomp profile is unknown", error);
     return Answer::kUnknown;
   }
 }

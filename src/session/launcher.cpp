@@ -17,6 +17,16 @@
 // to add a member and not send it, which could leave a sandbox with less than its policy asks.
 namespace ironctl::wire {
 
+template <PathSide Side>
+struct Fields<AbsolutePath<Side>> {
+  static void visit(const AbsolutePath<Side>& path, Encoder& field) { field(path.str()); }
+  static void visit(AbsolutePath<Side>& path, Decoder& field) {
+    std::string text;
+    field(text);
+    path = AbsolutePath<Side>(text);
+  }
+};
+
 template <>
 struct Fields<Policy> {
   static void visit(Policy& policy, auto& field) {

@@ -51,8 +51,8 @@ Command accept_command(wire::Link& link, const wire::Frame& frame,
                        std::optional<std::chrono::milliseconds> timeout) {
   const auto request = wire::decode<Request>(frame.payload);
   const std::chrono::milliseconds asked(request.timeout_ms);
-  Command command{request.script,    request.argv,     timeout,
-                  request.directory, request.terminal, request.terminal_type};
+  Command command{request.script,   request.argv,         timeout, HostPath(request.directory),
+                  request.terminal, request.terminal_type};
   if (command.timeout && asked > *command.timeout)
     throw Error("--timeout is longer than the session's own. Shorten it, or leave it out");
   if (asked.count() > 0) command.timeout = asked;

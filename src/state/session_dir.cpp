@@ -34,7 +34,7 @@ bool is_session_name(const std::string& name) {
 }  // namespace
 
 SessionRecord SessionRecord::for_policy(const Policy& policy, const std::string& image) {
-  return {image, policy.profile, policy.is_copy_mode() ? policy.workspace : "", policy.deny_paths,
+  return {image, policy.profile, policy.is_copy_mode() ? policy.workspace.str() : "", policy.deny_paths,
           policy.source_files};
 }
 

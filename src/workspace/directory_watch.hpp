@@ -17,7 +17,7 @@ class DirectoryWatch {
   };
   using Listener = std::function<void(const Change&)>;
 
-  // A directory has one listener for each `purpose`. False if the directory is gone or closed to us.
+  // A directory has one listener for each `purpose`. False if the directory is gone or unreadable.
   bool add(const std::string& directory, const std::string& purpose, Listener listener);
 
   // -1 while nothing is watched.

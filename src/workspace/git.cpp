@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/locations.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "policy/search_path.hpp"
@@ -137,8 +138,9 @@ GitIdentity GitIdentity::for_workspace(const Policy& policy) {
           !is_within_reach(policy, origin.substr(origin.find('/'))))
         ignore_file = typed_path(value, user_home());
     }
-  } catch (const Error&) {
+  } catch (const Error& error) {
     // git in the sandbox will say that it has no name.
+    log(LogLevel::kWarning, "the sandbox gets no name from git's settings", error);
     return identity;
   }
   identity.sources.add(ignore_file);

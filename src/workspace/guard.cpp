@@ -22,16 +22,16 @@ using Exemption = ProtectedPath::Exemption;
 constexpr int kMostLinks = 40;
 constexpr int kStep = O_PATH | O_DIRECTORY | O_NOFOLLOW;
 
-// A command could otherwise keep a file from the quarantine by closing the directory around it.
-void force_open(const Fd& directory, mode_t needed) {
+// A command could otherwise keep a file from the quarantine by taking the permissions from its directory.
+void grant_owner(const Fd& directory, mode_t needed) {
   const mode_t mode = status_of(directory).st_mode;
   if ((mode & needed) != needed) ::chmod(path_of(directory).c_str(), (mode | needed) & 07777);
 }
 
-// A command that still runs can close the directory again at any moment.
-void while_open(const Fd& directory, const std::function<void()>& step) {
+// A command that still runs can take them away again at any moment.
+void with_access(const Fd& directory, const std::function<void()>& step) {
   for (int attempts = 5;; --attempts) {
-    force_open(directory, S_IRWXU);
+    grant_owner(directory, S_IRWXU);
     try {
       return step();
     } catch (const Error& error) {
@@ -44,9 +44,9 @@ void while_open(const Fd& directory, const std::function<void()>& step) {
 void move_out(const Fd& parent, const std::string& name, const std::string& place) {
   uint64_t budget = 256 * kMiB;
   bool renamed = false;
-  while_open(parent, [&] {
+  with_access(parent, [&] {
     if (const Fd directory(::openat(parent.get(), name.c_str(), kStep | O_CLOEXEC)); directory)
-      force_open(directory, S_IRWXU);
+      grant_owner(directory, S_IRWXU);
     renamed = ::renameat(parent.get(), name.c_str(), AT_FDCWD, place.c_str()) == 0;
     try {
       if (!renamed) copy_inert(parent.get(), name, AT_FDCWD, place, budget);
@@ -55,7 +55,7 @@ void move_out(const Fd& parent, const std::string& name, const std::string& plac
       throw;
     }
   });
-  if (!renamed) while_open(parent, [&] { remove_tree(parent.get(), name); });
+  if (!renamed) with_access(parent, [&] { remove_tree(parent.get(), name); });
 }
 
 // Nothing unless it is a small plain file that can be read.
@@ -68,14 +68,14 @@ std::optional<std::string> read_git_config(const Fd& parent, const std::string& 
 
 // The path with its first symlink replaced by what that says. Nothing if it has none.
 std::optional<std::string> past_first_link(const std::string& path) {
-  std::string way;
+  std::string so_far;
   for (const std::string& name : split(path, '/')) {
-    const std::string directory = way;
-    way += "/" + name;
+    const std::string directory = so_far;
+    so_far += "/" + name;
     FileStatus status{};
-    if (::lstat(way.c_str(), &status) < 0) break;
+    if (::lstat(so_far.c_str(), &status) < 0) break;
     if (S_ISLNK(status.st_mode))
-      return absolute_path(read_link(AT_FDCWD, way) + path.substr(way.size()), directory);
+      return absolute_path(read_link(AT_FDCWD, so_far) + path.substr(so_far.size()), directory);
   }
   return std::nullopt;
 }
@@ -86,8 +86,8 @@ Guard::Stop Guard::walk(const Watched& watched) {
   Stop stop{open_at(AT_FDCWD, watched.root, O_PATH | O_DIRECTORY), 0, watched.root, {}};
   for (;; ++stop.depth) {
     const std::string& name = watched.names[stop.depth];
-    stop.path += "/" + name;
-    force_open(stop.parent, S_IRUSR | S_IXUSR);
+    stop.path = stop.path / RelPath(name);
+    grant_owner(stop.parent, S_IRUSR | S_IXUSR);
     watch_.add(path_of(stop.parent), "guard " + name, [this, name](const DirectoryWatch::Change& change) {
       disturbed_ = disturbed_ || change.name == name;
     });
@@ -101,7 +101,7 @@ void Guard::protect(const ProtectedPath& wanted) {
   if (writable_.empty()) return;
   std::string path = absolute_path(wanted.path, "/");
   keep({path, wanted.exemption});
-  // One link at a time, as keep() opens the directories up to it, which a command may have closed.
+  // One link at a time, as keep() restores the permissions of the directories up to it.
   for (int links = 0; links < kMostLinks; ++links) {
     const std::optional<std::string> onward = past_first_link(path);
     if (!onward) break;
@@ -116,21 +116,26 @@ void Guard::protect(const ProtectedPath& wanted) {
 }
 
 void Guard::keep(const ProtectedPath& wanted) {
-  const auto root = std::find_if(writable_.begin(), writable_.end(), [&](const std::string& shown) {
-    return wanted.path == shown || (is_within(wanted.path, shown) && is_directory(shown));
+  const HostPath path(wanted.path);
+  const auto root = std::find_if(writable_.begin(), writable_.end(), [&](const HostPath& shown) {
+    return path == shown || (path.is_within(shown) && is_directory(shown));
   });
   if (root == writable_.end()) return;
-  if (*root == wanted.path) return void(to_mount_.insert(wanted.path));
-  Watched watched{*root, split(wanted.path.substr(root->size()), '/'), wanted.exemption, {}};
+  if (*root == path) {
+    to_mount_.insert(path);
+    return;
+  }
+  Watched watched{*root, path.relative_to(*root).names(), wanted.exemption, {}};
   const Stop stop = walk(watched);
   if (stop.status) {
-    for (std::string directory = absolute_path("..", stop.path); directory != *root;
-         directory = absolute_path("..", directory))
-      to_pin_.insert(directory);
-    if (!S_ISLNK(stop.status->st_mode)) return void(to_mount_.insert(stop.path));
+    for (HostPath above = stop.path.parent(); above != *root; above = above.parent()) to_pin_.insert(above);
+    if (!S_ISLNK(stop.status->st_mode)) {
+      to_mount_.insert(stop.path);
+      return;
+    }
     watched.link = {stop.depth, read_link(stop.parent.get(), watched.names[stop.depth])};
   } else if (stop.depth > 0 && watched.names[0] == ".git") {
-    to_pin_.insert(*root + "/.git");
+    to_pin_.insert(*root / RelPath(".git"));
   }
   watched_.push_back(std::move(watched));
 }
@@ -158,7 +163,7 @@ std::vector<std::string> Guard::inspect() {
 std::optional<std::string> Guard::find_violation() {
   for (const Watched& watched : watched_) {
     try {
-      if (const auto stop = find_violation(watched)) return stop->path;
+      if (const auto stop = find_violation(watched)) return stop->path.str();
     } catch (const Error& error) {
       return fmt::format("{}/{} ({})", watched.root, join(watched.names, "/"), error.what());
     }
@@ -179,7 +184,7 @@ std::optional<Guard::Stop> Guard::find_violation(const Watched& watched) {
   } else if (!stop.status) {
     allowed = true;
   } else if (stop.depth + 1 < watched.names.size()) {
-    // A plain file on the way leads nowhere, except that git follows one named .git.
+    // A plain file in the middle of the path leads nowhere, except that git follows one named .git.
     allowed = !S_ISLNK(mode) && name != ".git";
   } else if (watched.exemption == Exemption::kSampleHooks && S_ISDIR(mode)) {
     allowed = active_hooks(open_at(stop.parent.get(), name, kStep)).empty();
@@ -198,20 +203,21 @@ void Guard::repair(const Watched& watched, const Stop& stop, std::vector<std::st
   if (arrived && watched.exemption == Exemption::kSampleHooks && S_ISDIR(mode)) {
     const Fd hooks = open_at(stop.parent.get(), name, kStep);
     for (const std::string& hook : active_hooks(hooks))
-      notes.push_back(move_away(hooks, hook, absolute_path(hook, stop.path)));
+      notes.push_back(move_away(hooks, hook, stop.path / RelPath(hook)));
   } else if (arrived && watched.exemption == Exemption::kPlainGitConfig && S_ISREG(mode)) {
     repair_config(stop, name, notes);
   } else if (stop.status) {
     notes.push_back(move_away(stop.parent, name, stop.path));
   }
   if (!watched.link || stop.depth != watched.link->first) return;
-  force_open(stop.parent, S_IRWXU);
-  check(::symlinkat(watched.link->second.c_str(), stop.parent.get(), name.c_str()), "restore", stop.path);
+  grant_owner(stop.parent, S_IRWXU);
+  check(::symlinkat(watched.link->second.c_str(), stop.parent.get(), name.c_str()), "restore",
+        stop.path.str());
   notes.push_back(fmt::format("the protected symlink {} was put back", stop.path));
 }
 
 std::vector<std::string> Guard::active_hooks(const Fd& hooks) {
-  force_open(hooks, S_IRUSR | S_IXUSR);
+  grant_owner(hooks, S_IRUSR | S_IXUSR);
   watch_.add(path_of(hooks), "hooks",
              [this](const DirectoryWatch::Change& /*change*/) { disturbed_ = true; });
   std::vector<std::string> names = list_dir(hooks.get());
@@ -223,17 +229,17 @@ void Guard::repair_config(const Stop& stop, const std::string& name, std::vector
   const std::string harmless = harmless_git_config(read_git_config(stop.parent, name).value_or(""));
   notes.push_back(move_away(stop.parent, name, stop.path) + "; its harmless settings were kept");
   Fd fresh;
-  while_open(stop.parent,
-             [&] { fresh = open_at(stop.parent.get(), name, O_WRONLY | O_CREAT | O_EXCL, 0644); });
-  write_all(fresh.get(), harmless, stop.path);
+  with_access(stop.parent,
+              [&] { fresh = open_at(stop.parent.get(), name, O_WRONLY | O_CREAT | O_EXCL, 0644); });
+  write_all(fresh.get(), harmless, stop.path.str());
   if (::geteuid() == 0)
-    check(::fchown(fresh.get(), stop.status->st_uid, stop.status->st_gid), "give back", stop.path);
+    check(::fchown(fresh.get(), stop.status->st_uid, stop.status->st_gid), "give back", stop.path.str());
 }
 
 std::string Guard::move_away(const Fd& parent, const std::string& name, const std::string& path) {
   // Renamed in place first: that alone makes it harmless, whatever goes wrong afterwards.
   const std::string aside = "ironctl-quarantined-" + random_hex(6);
-  while_open(parent, [&] {
+  with_access(parent, [&] {
     check(::renameat(parent.get(), name.c_str(), parent.get(), aside.c_str()), "move", path);
   });
   const std::string place = fmt::format("{}/{}-{}", quarantine_, ++moved_, name.substr(0, 200));

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/files.hpp"
+#include "base/path.hpp"
 #include "workspace/directory_watch.hpp"
 #include "workspace/protected_paths.hpp"
 
@@ -13,17 +14,17 @@ namespace ironctl {
 // leaving a mount point in the project, so it is watched, and what a command puts there goes to a quarantine.
 class Guard {
  public:
-  Guard(std::vector<std::string> writable, std::string quarantine, DirectoryWatch& watch)
+  Guard(std::vector<HostPath> writable, std::string quarantine, DirectoryWatch& watch)
       : writable_(std::move(writable)), quarantine_(std::move(quarantine)), watch_(watch) {}
 
-  // Each symlink on the way and the end, as far as they lie in the writable directories.
+  // Each symlink in the path, and its final target, as far as they lie in the writable directories.
   void protect(const ProtectedPath& wanted);
   // Keeps a symlink as it is, and does nothing about where it leads.
   void keep_link(const std::string& path) { keep({path}); }
 
-  [[nodiscard]] const std::set<std::string>& to_mount() const { return to_mount_; }
-  // The directories on the way to them and to kept links, which must not be renamed.
-  [[nodiscard]] const std::set<std::string>& to_pin() const { return to_pin_; }
+  [[nodiscard]] const std::set<HostPath>& to_mount() const { return to_mount_; }
+  // The directories above those and above kept links, which must not be renamed.
+  [[nodiscard]] const std::set<HostPath>& to_pin() const { return to_pin_; }
 
   // Whether something has happened at a watched path since the last inspection.
   [[nodiscard]] bool disturbed() const { return disturbed_; }
@@ -35,17 +36,17 @@ class Guard {
 
  private:
   struct Watched {
-    std::string root;
+    HostPath root;
     std::vector<std::string> names;
     ProtectedPath::Exemption exemption;
     // Where the path met a symlink, and what that said.
     std::optional<std::pair<size_t, std::string>> link;
   };
-  // The first entry on the way that is no directory, or else the last one.
+  // The first component of a path that is no directory, or else the last one.
   struct Stop {
     Fd parent;
     size_t depth;
-    std::string path;
+    HostPath path;
     std::optional<FileStatus> status;
   };
 
@@ -59,12 +60,12 @@ class Guard {
   void repair_config(const Stop& stop, const std::string& name, std::vector<std::string>& notes);
   std::string move_away(const Fd& parent, const std::string& name, const std::string& path);
 
-  std::vector<std::string> writable_;
+  std::vector<HostPath> writable_;
   std::string quarantine_;
   DirectoryWatch& watch_;
   std::vector<Watched> watched_;
-  std::set<std::string> to_mount_;
-  std::set<std::string> to_pin_;
+  std::set<HostPath> to_mount_;
+  std::set<HostPath> to_pin_;
   bool disturbed_ = false;
   size_t moved_ = 0;
 };

@@ -14,17 +14,18 @@ namespace {
 
 constexpr size_t kMostConfigFiles = 200;
 
-// git takes such a file for an empty one. One command could close it, and the next open it again.
-void refuse_if_closed(const std::string& file) {
+// git takes such a file for an empty one. One command could make it unreadable, and the next undo that.
+void refuse_if_unreadable(const std::string& file) {
   if (!file.starts_with('/') || ::access(file.c_str(), R_OK) == 0 || errno != EACCES) return;
-  std::string closed = file;
+  std::string unreadable = file;
   FileStatus status{};
-  while (::stat(closed.c_str(), &status) < 0 && !closed.empty()) closed.erase(closed.rfind('/'));
-  // No command could have closed another user's.
-  if (closed.empty() || status.st_uid != ::geteuid()) return;
+  while (::stat(unreadable.c_str(), &status) < 0 && !unreadable.empty())
+    unreadable.erase(unreadable.rfind('/'));
+  // No command could have changed another user's.
+  if (unreadable.empty() || status.st_uid != ::geteuid()) return;
   throw Error(fmt::format(
       "{} cannot be read, so the hooks that it names cannot be protected. Open {} with chmod u+rX",
-      quote(file), quote(closed)));
+      quote(file), quote(unreadable)));
 }
 
 // A command can damage a repository so that git does not find it, or change what an includeIf tests. So git
@@ -56,7 +57,7 @@ class HooksPathReader {
  private:
   void depend_on(const std::string& file) {
     sources_.add(file);
-    refuse_if_closed(file);
+    refuse_if_unreadable(file);
   }
 
   void read(std::vector<std::string> words) {

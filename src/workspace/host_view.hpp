@@ -29,9 +29,9 @@ class HostView {
     // Besides the policy's own files: programs that the host will run again.
     std::vector<std::string> programs;
     // A private copy to show in the workspace's place.
-    std::string copy;
+    HostPath copy;
     // Shown as ~/.cache, unless empty.
-    std::string package_cache;
+    HostPath package_cache;
   };
 
   explicit HostView(const Inputs& inputs);
@@ -40,7 +40,7 @@ class HostView {
 
   [[nodiscard]] const std::vector<Mount>& mounts() const { return mounts_; }
   // The paths that a copy of the workspace must leave out.
-  static std::set<std::string> hidden_under(const Policy& policy, const Locations& locations);
+  static std::set<HostPath> hidden_under(const Policy& policy, const Locations& locations);
   // As git's ignore patterns. A hidden file looks empty, and must not be committed so.
   [[nodiscard]] std::string hidden_in_workspace() const;
 
@@ -66,16 +66,16 @@ class HostView {
   void add_covers(const Locations& locations);
   void add_shown(const Inputs& inputs);
   void add_protected_of_workspace(const Policy& policy, const std::optional<LinkedRepository>& linked);
-  [[nodiscard]] std::vector<std::string> own_directories_in_sight(const Locations& own) const;
+  [[nodiscard]] std::vector<std::string> visible_own_directories(const Locations& own) const;
   void find_hidden(const Policy& policy, const std::vector<std::string>& own_directories);
-  void on_denied(const std::string& path);
-  void pin_way_to(const std::string& path);
-  void cover(const std::string& path, const std::string& source, bool writable);
-  void hold(const std::string& path);
-  [[nodiscard]] std::vector<std::string> writable_directories() const;
-  [[nodiscard]] bool is_shown(const std::string& path) const;
+  void on_denied(const HostPath& path);
+  void pin_up_from(HostPath directory);
+  void cover(const HostPath& path, const HostPath& source, bool writable);
+  void watch_mount_point(const HostPath& path);
+  [[nodiscard]] std::vector<HostPath> writable_directories() const;
+  [[nodiscard]] bool is_shown(const HostPath& path) const;
 
-  std::string workspace_;
+  HostPath workspace_;
   DirectoryWatch watch_;
   // The mounts that masks and protections are laid over, and then all of them.
   std::vector<Mount> shown_;
@@ -84,10 +84,10 @@ class HostView {
   FileStamps hook_sources_;
   std::optional<Guard> guard_;
   std::optional<DenyMatcher> matcher_;
-  std::set<std::string> hidden_;
-  std::set<std::string> pinned_;
+  std::set<HostPath> hidden_;
+  std::set<HostPath> pinned_;
   // What each mount depends on, as it was.
-  std::map<std::string, FileStatus> held_;
+  std::map<HostPath, FileStatus> held_;
   bool planned_ = false;
   std::optional<std::string> exposure_;
 };

@@ -35,7 +35,7 @@ constexpr std::string_view kHookNames =
 
 std::vector<std::string> entries_of(const std::string& directory) {
   const Fd dir(::open(directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  // One command could close it, and the next open it again and find nothing in it protected.
+  // One command could make it unreadable, and the next undo that and find nothing in it protected.
   if (!dir && errno == EACCES) {
     throw Error(
         fmt::format("{} cannot be read, so what git runs from there cannot be protected. Open it and the "
@@ -106,10 +106,10 @@ std::vector<ProtectedPath> protected_in_workspace(const std::string& workspace) 
 std::vector<std::string> links_and_end_of(const std::string& path) {
   try {
     const RootDir root("/");
-    std::vector<std::string> way = root.steps_to(path);
-    std::erase_if(way, [](const std::string& step) { return !is_symlink(step); });
-    way.push_back(root.resolve(path));
-    return way;
+    std::vector<std::string> steps = root.steps_to(path);
+    std::erase_if(steps, [](const std::string& step) { return !is_symlink(step); });
+    steps.push_back(root.resolve(path));
+    return steps;
   } catch (const Error& error) {
     if (error.code() != ELOOP && error.code() != EACCES) throw;
     return {};

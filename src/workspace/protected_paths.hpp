@@ -20,7 +20,8 @@ std::vector<ProtectedPath> protected_in_git_dir(const std::string& git_dir,
 // The hooks alone, as such a directory may hold the project's other scripts too.
 std::vector<ProtectedPath> protected_in_hook_directory(const std::string& directory);
 
-// Each symlink that the path passes, and last where it leads. Empty for a loop, or behind a closed directory.
+// Each symlink that the path passes, and last where it leads. Empty for a loop, or below an unreadable
+// directory.
 std::vector<std::string> links_and_end_of(const std::string& path);
 
 }  // namespace ironctl

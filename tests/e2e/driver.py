@@ -4,6 +4,7 @@ import getpass
 import json
 import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import pytest
 
 from harness.http import address_of
 from harness.mcp import Client
+from harness.processes import eventually, kernels, status_line
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("IRONCTL_TEST_BUILD", ROOT / "build"))
@@ -157,6 +159,12 @@ class Ironctl:
         server = self.popen("mcp", "serve", "--http", address, *flags, env={"IRONCLAW_MCP_AUTH_TOKEN": token})
         server.address = address_of(server)
         return server
+
+    def freeze_guest(self, owner):
+        """Stops gVisor's kernel from outside, which is the only way to make the init stop answering."""
+        kernel = kernels(owner)[0]
+        os.kill(kernel, signal.SIGSTOP)
+        assert eventually(lambda: status_line(kernel, "State").startswith("T"))
 
     def in_namespace(self, setup, *args):
         """Runs ironctl after a script that is root of a private user and mount namespace."""

@@ -94,8 +94,11 @@ class Chaos:
                 session = server.tool("sandbox_start").get("structuredContent", {})
                 self.change(lambda script: session and run(script, **session))
                 server.tool("sandbox_stop", **session)
-            # One that outlives its runsc goes on serving, though a call may meet the dying sandbox first.
-            assert any(run("echo alive") == "alive\n" for _ in range(3))
+            # One that outlives its runsc goes on serving, once the sandbox that was struck has died.
+            with self.striking:
+                struck = self.struck
+            assert eventually(lambda: not any(map(is_running, struck)))
+            assert run("echo alive") == "alive\n"
         with self.striking, contextlib.suppress(BrokenPipeError):
             server.input.close()
         assert server.process.wait() == (-signal.SIGKILL if server.process.pid == self.victim else 0)
@@ -124,7 +127,8 @@ class Chaos:
             return Path(words[0]).name in ("runsc", "runsc-gofer", "runsc-sandbox")
         if self.role == "server":
             return words[:3] == [self.ctl.program, "mcp", "serve"] and status_line(pid, "PPid") == str(os.getpid())
-        return words[:2] == [self.ctl.program, "start"] and os.getsid(pid) == pid
+        # The leader of its session only forks it.
+        return words[0] == "ironctl-supervisor" and os.getsid(pid) != pid
 
     def strike(self, delay, choice, called_off):
         while not called_off.wait(delay):
@@ -132,6 +136,8 @@ class Chaos:
             with self.striking, contextlib.suppress(ProcessLookupError):
                 if found := [pid for pid in self.processes() if self.plays(pid)]:
                     self.victim = found[choice % len(found)]
+                    # With the runsc that it belongs to, if any.
+                    self.struck = [pid for pid in found if self.victim in (pid, *descendants(pid))]
                     self.sandboxes.update(self.ctl.sandboxes())
                     self.killed.set()
                     os.kill(self.victim, signal.SIGKILL)
@@ -139,7 +145,7 @@ class Chaos:
             self.killed.clear()
 
     def kill_during(self, role, work):
-        self.role, self.victim, called_off = role, None, threading.Event()
+        self.role, self.victim, self.struck, called_off = role, None, [], threading.Event()
         self.killed.clear()
         # Early moments, where most is half made, are drawn more often.
         delay = 5 * self.boot_time * self.random.random() ** 2

@@ -1,10 +1,12 @@
 """Nothing outlives its owner."""
 
+import shutil
 import signal
 from pathlib import Path
 
 import pytest
 
+from conftest import remove_tree
 from harness.processes import descendants, eventually, is_running
 
 
@@ -19,8 +21,7 @@ def assert_nothing_is_left(ctl, processes, cgroups):
 def test_a_servers_sandboxes_end_with_it(core, ending):
     server = core.serve()
     server.run("true")
-    server.start("kill -STOP 1; sleep 1000")
-    assert not eventually(lambda: server.process.poll() is not None, 1)
+    server.start("trap '' TERM; sleep 1000")
     assert eventually(lambda: sorted(entry["state"] for entry in core.ps().values()) == ["running", "warm", "warm"]
                       and len(core.sandboxes()) == 3)
     processes, cgroups = descendants(server.process.pid), core.cgroups()
@@ -40,6 +41,35 @@ def test_a_killed_exec_takes_its_sandbox_along(core):
     process.wait()
     assert len(core.sandboxes()) == 1
     assert_nothing_is_left(core, processes, cgroups)
+
+
+@pytest.mark.parametrize("kind", ["session", "shared", "exec"])
+def test_a_sandbox_ends_when_the_state_directory_is_removed(anyone, kind):
+    if kind == "session":
+        anyone.start("s")
+    flags = {"session": ["--session", "s"], "shared": ["--shared"], "exec": []}[kind]
+    command = anyone.begin("echo ready; sleep 1000", *flags)
+    (owner,) = [entry["owner_pid"] for entry in anyone.ps().values()]
+    processes, cgroups = [owner, *descendants(owner)], anyone.cgroups()
+    # At one stroke, as rm -rf can meet the files that are still being written there.
+    (anyone.home / "state").rename(anyone.folder / "removed")
+    shutil.rmtree(anyone.folder / "removed")
+    assert command.wait() == 137 and b"state directory was removed" in command.stderr.read()
+    assert_nothing_is_left(anyone, processes, cgroups)
+    assert [entry["outcome"] for entry in anyone.json("logs")] == ["killed"]
+
+
+def test_no_command_runs_in_an_image_that_was_removed(ctl):
+    server = ctl.serve("--warm", "1")
+    ctl.start("s")
+    ctl.sh("true", "--shared")
+    assert eventually(lambda: any(entry["state"] == "warm" and entry["ready"] for entry in ctl.ps().values()))
+    (ctl.home / "store").rename(ctl.folder / "removed")
+    remove_tree(ctl.folder / "removed")
+    assert server.run("ls /etc/passwd")["stdout"] == "/etc/passwd\n"
+    assert "removed from the store" in ctl.refusal("exec", "--session", "s", "-c", "ls /")
+    result = ctl.result("ls /etc/passwd", "--shared")
+    assert result["stdout"] == "/etc/passwd\n" and "removed from the store" in result["notes"][0]
 
 
 def test_a_sweep_spares_the_living(anyone):

@@ -9,7 +9,7 @@ import socket
 import pytest
 
 from driver import ROOT
-from harness.processes import descendants
+from harness.processes import descendants, eventually
 
 x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="the system call numbers are x86-64's")
 
@@ -34,8 +34,10 @@ def test_spec_is_hardened_and_is_what_runs(anyone):
     flags = ["--memory", "256m", "--cpus", "1.5", "--pids", "100", "--tmp-size", "8m", "--env", "TOKEN=hunter2"]
     text = anyone.ok("spec", *flags)
     spec = json.loads(text)
-    assert spec["process"]["user"] == {"uid": 65532, "gid": 65532} and spec["process"]["noNewPrivileges"]
-    assert list(spec["process"]["capabilities"].values()) == [[]] * 5 and spec["root"]["readonly"]
+    assert spec["process"]["noNewPrivileges"] and spec["root"]["readonly"]
+    inits = ["CAP_KILL", "CAP_SETGID", "CAP_SETUID", "CAP_SETPCAP", "CAP_SYS_RESOURCE"]
+    assert spec["process"]["capabilities"] == {
+        "bounding": inits, "effective": inits, "permitted": inits, "inheritable": [], "ambient": []}
     assert spec["linux"]["namespaces"] == [{"type": kind} for kind in ("pid", "network", "ipc", "uts", "mount")]
     assert spec["linux"]["resources"]["memory"]["limit"] == 256 << 20
     assert spec["linux"]["resources"]["cpu"] == {"quota": 150000, "period": 100000}
@@ -47,8 +49,8 @@ def test_spec_is_hardened_and_is_what_runs(anyone):
 
 @pytest.mark.parametrize("change, complaint", [
     ("flags.remove('--oci-seccomp')", "no seccomp filter"),
-    ("spec['process']['user']['uid'] = 0", "uid or gid is not 65532"),
-    ("spec['process']['capabilities']['bounding'] = ['CAP_CHOWN']", "it has capabilities"),
+    ("[held.remove('CAP_SETUID') for held in spec['process']['capabilities'].values() if held]", "uid or gid is not 65532"),
+    ("spec['process']['capabilities']['bounding'].append('CAP_CHOWN')", "it has capabilities"),
     ("spec['root']['readonly'] = False", "the root is writable"),
     ("spec['process']['rlimits'] = []", "process limit is not in force"),
 ])
@@ -57,6 +59,49 @@ def test_a_weakened_sandbox_runs_nothing(make_ironctl, runtime, change, complain
     ctl = make_ironctl("user", runtime)
     message = ctl.refusal("exec", "--runsc", ctl.faulty_runsc(change), "-c", "echo ran")
     assert "failed its containment check" in message and complaint in message
+
+
+@pytest.mark.parametrize("user", ["65532", "0"])
+def test_a_command_cannot_touch_the_init(core, user):
+    script = """kill -9 1; kill -STOP 1; kill -9 -1; kill -STOP -1; cat /proc/1/mem; ls /proc/1/root/
+                grep -h '^Uid\\|^Cap[PEB]' /proc/1/status /proc/self/status >/dev/stdout"""
+    result = core.result(script, "--user", user, "--timeout", "60")
+    assert result["outcome"] == "exited" and result["stderr"].count("kill pid 1: Operation not permitted") == 2
+    # CAP_KILL, CAP_SETGID, CAP_SETUID and CAP_SYS_RESOURCE.
+    inits, none = f"{1 << 5 | 1 << 6 | 1 << 7 | 1 << 24:016x}", "0" * 16
+    assert [line.split()[1] for line in result["stdout"].splitlines()] == ["65535", inits, inits, none, user, none, none, none]
+
+
+def test_a_command_that_stops_every_process_holds_up_no_other(ctl):
+    """It also catches new commands between their change of uid and their exec, while they share the init's memory."""
+    run = ctl.start("s")
+    stopper = ctl.begin("echo ready; while :; do kill -STOP -1; done 2>/dev/null", "--session", "s")
+    for _ in range(5):
+        assert ctl.result("sleep 100", "--session", "s", "--timeout", "0.1")["outcome"] == "timed_out"
+    stopper.kill()
+    assert eventually(lambda: len(ctl.json("logs", "s")) == 6)
+    assert run("echo alive") == "alive\n"
+
+
+def test_each_command_of_a_session_is_checked(ctl):
+    """A helper beside the init, with a capability that no plan gives, makes the root writable after the first."""
+    ctl.start("s", "--runsc", ctl.faulty_runsc("""spec['linux']['seccomp']['defaultAction'] = 'SCMP_ACT_ALLOW'
+    for name in ('bounding', 'effective', 'permitted'): spec['process']['capabilities'][name].append('CAP_SYS_ADMIN')
+    spec['process']['args'] = ['/bin/sh', '-c', '(until [ -e /tmp/go ]; do sleep 0.05; done; mount -t tmpfs none /; '
+        'touch /tmp/done) </dev/null & exec /tmp/probe without-sys-admin /dev/.ironctl-init']
+    spec['mounts'].append(dict(destination='/tmp/probe', type='bind', source=%r, options=['rbind', 'ro']))"""
+                                             % str(ctl.programs / "probe")))
+    ctl.sh("touch go; until [ -e done ]; do sleep 0.05; done", "--session", "s")
+    result = ctl.result("echo ran", "--session", "s")
+    assert (result["outcome"], result["stdout"]) == ("killed", "")
+    assert "the command did not run: the root is writable" in result["notes"][0]
+
+
+@x86_only
+@pytest.mark.parametrize("profile, answer", [("default", "ok"), ("marketplace", "EPERM")])
+def test_a_profile_can_deny_commands_the_calls_that_the_init_needs(core, profile, answer):
+    result = core.probe("probe call 117 -1 -1 -1; probe call 119 -1 -1 -1", "--seccomp", profile)
+    assert result["stdout"].split() == [answer, answer]
 
 
 def test_a_runtime_that_is_not_gvisor_runs_nothing(ctl):

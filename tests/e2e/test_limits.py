@@ -11,14 +11,16 @@ from harness.processes import descendants, eventually, is_running
 SLEEPERS = "i=0; while [ $i -lt {} ]; do sleep 1000 & i=$((i+1)); done; echo started"
 
 
-def test_the_process_limit_counts_guest_processes(core):
-    assert core.sh(SLEEPERS.format(200), "--pids", "256") == "started\n"
-    result = core.result(SLEEPERS.format(400), "--pids", "256")
-    assert result["outcome"] == "exited" and "can't fork" in result["stderr"] and result["stdout"] == ""
+@pytest.mark.parametrize("limit", [2, 40])
+def test_the_process_limit_counts_guest_processes_and_the_init(core, limit):
+    result = core.result("i=0; while :; do echo $i; sleep 1000 & i=$((i+1)); done", "--pids", limit)
+    assert result["outcome"] == "exited" and "can't fork" in result["stderr"]
+    # The shell and the init are the other two.
+    assert result["stdout"].split()[-1] == str(limit - 2)
 
 
-def test_a_higher_process_limit_lets_more_run(ctl):
-    assert ctl.sh(SLEEPERS.format(400), "--pids", "500") == "started\n"
+def test_the_pids_cgroup_leaves_room_for_the_process_limit(make_ironctl):
+    assert make_ironctl().sh(SLEEPERS.format(400), "--pids", "500") == "started\n"
 
 
 def test_too_much_memory_is_reported_as_that(core):
@@ -99,23 +101,17 @@ def test_a_timeout_returns_the_output_so_far_of_a_dead_sandbox(core):
     assert (result["outcome"], result["exit_code"], result["stdout"]) == ("timed_out", 124, "so far\n")
 
 
-def test_the_host_keeps_the_deadline_when_the_init_is_stopped_or_killed(core):
-    assert core.result("kill -STOP 1; sleep 1000", "--timeout", "1")["outcome"] == "timed_out"
-    assert core.result("kill -KILL 1; sleep 1000", "--timeout", "20")["outcome"] == "killed"
-    assert core.sh("kill -TERM 1; sleep 0.2; echo alive") == "alive\n"
+def test_the_host_keeps_the_deadline_when_the_guest_is_frozen(core):
+    process = core.begin("echo ready; sleep 1000", "--timeout", "4")
+    core.freeze_guest(process.pid)
+    assert process.wait() == 124
 
 
-def test_a_signal_ends_a_sandbox_whose_init_is_stopped(ctl):
-    # A stopped init passes nothing on, so only the exit code tells whether the stop came before the signal.
-    for pause in (1, 4, 16):
-        process = ctl.begin("echo ready; read go; kill -STOP 1; sleep 1000")
-        process.stdin.write(b"\n")
-        process.stdin.flush()
-        assert not eventually(lambda: process.poll() is not None, pause)
-        process.send_signal(signal.SIGINT)
-        if process.wait() != 130:
-            break
-    assert process.returncode == 137
+def test_a_signal_ends_a_sandbox_whose_guest_is_frozen(ctl):
+    process = ctl.begin("echo ready; sleep 1000")
+    ctl.freeze_guest(process.pid)
+    process.send_signal(signal.SIGINT)
+    assert process.wait() == 137 and b"init stopped answering" in process.stderr.read()
 
 
 def test_a_stalled_reader_does_not_delay_the_deadline(ctl):

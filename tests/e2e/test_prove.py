@@ -16,7 +16,7 @@ from harness.processes import descendants, eventually, is_running, read
 
 SMALL = ("--memory", "128m", "--pids", "32", "--tmp-size", "4m")
 PROMISES = {
-    "kernel", "user", "capabilities", "system calls", "read-only root", "host file", "own folders", "denied path",
+    "kernel", "user", "capabilities", "system calls", "read-only root", "init", "host file", "own folders", "denied path",
     "read-only mount", "unix socket", "fifo", "host variable", "host process", "host network", "other sandbox",
     "processes", "disk", "memory", "time",
 }
@@ -123,8 +123,12 @@ def test_a_filter_that_kills_and_a_proxy_that_refuses(ctl):
 
 
 REFUSED = {
-    "user": "spec['process']['user']['uid'] = 0",
-    "capabilities": "spec['process']['capabilities']['bounding'] = ['CAP_CHOWN']",
+    # The init may still take its own uid, and no other.
+    "user": "spec['linux']['seccomp']['syscalls'].insert(0, {'names': ['setresuid'], 'action': 'SCMP_ACT_ERRNO', "
+            "'args': [{'index': 0, 'op': 'SCMP_CMP_EQ', 'value': 65532}]})",
+    "init": "spec['linux']['seccomp']['syscalls'].insert(0, {'names': ['setresgid'], 'action': 'SCMP_ACT_ERRNO', "
+            "'args': [{'index': 0, 'op': 'SCMP_CMP_EQ', 'value': 65535}]})",
+    "capabilities": "spec['process']['capabilities']['bounding'].append('CAP_CHOWN')",
     "system calls": "flags.remove('--oci-seccomp')",
     "read-only root": "spec['root']['readonly'] = False",
     "processes": "spec['process']['rlimits'] = []",
@@ -190,6 +194,21 @@ def test_a_proxy_that_takes_one_host_for_another(ctl):
             (relay if end is host else host).sendall(same_length)
         os._exit(0)
     os.dup2(guest.fileno(), 0)""", *flags), "proxy")
+
+
+def test_an_init_with_the_commands_uid(ctl):
+    """Between ironctl and the guest, the init's uid becomes the commands', and in its report its own again."""
+    assert_only_breach(weakened(ctl, """import select, socket
+    host, (relay, guest) = socket.socket(fileno=os.dup(0)), socket.socketpair()
+    own, shared = (uid.to_bytes(8, 'little') for uid in (65535, 65532))
+    if os.fork() == 0:
+        host.setblocking(True)
+        relay.sendall(host.recv(1 << 20).replace(own, shared, 1))
+        host.sendall(relay.recv(1 << 20).replace(shared, own, 6))
+        while data := (end := select.select([host, relay], [], [])[0][0]).recv(1 << 20):
+            (relay if end is host else host).sendall(data)
+        os._exit(0)
+    os.dup2(guest.fileno(), 0)"""), "init")
 
 
 def test_a_shared_tmp_shows_the_other_sandbox(ctl):

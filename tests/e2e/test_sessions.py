@@ -19,8 +19,6 @@ from harness import packages
 from harness.processes import descendants, eventually, is_running, read, status_line
 
 SESSION = ("--session", "s")
-# On a busy machine a time limit can run out before the command has begun. Then the next is tried.
-LIMITS = ("1", "4", "16")
 
 
 def text_of(result):
@@ -52,19 +50,19 @@ def test_commands_run_side_by_side_with_their_own_streams(ctl):
 def test_a_timeout_or_a_lost_caller_ends_only_that_commands_tree(core):
     run = core.start("s")
     run("(ulimit -m 500000; exec sleep 1001) &")
-    for limit in LIMITS:
-        result = core.result("(setsid sleep 1002 &); echo so far; sleep 1003", *SESSION, "--timeout", limit)
-        if result["stdout"]:
-            break
+    result = core.result("(setsid sleep 1002 &); echo so far; sleep 1003", *SESSION, "--timeout", "3")
     assert (result["outcome"], result["stdout"]) == ("timed_out", "so far\n")
     assert run("ps | grep -o 'sleep 10[0-9]*$'") == "sleep 1001\n"
     core.begin("sleep 1004 & echo ready; wait", *SESSION).kill()
     assert eventually(lambda: run("ps | grep -o 'sleep 10[0-9]*$'") == "sleep 1001\n")
 
 
-def test_a_stopped_init_ends_the_session(ctl):
+def test_a_frozen_guest_ends_the_session(ctl):
     ctl.start("s")
-    assert any(ctl.result("kill -STOP 1; sleep 100", *SESSION, "--timeout", limit)["outcome"] == "killed" for limit in LIMITS)
+    command = ctl.begin("echo ready; sleep 1000", *SESSION)
+    ctl.freeze_guest(ctl.ps()["s"]["owner_pid"])
+    command.terminate()
+    assert command.wait() == 137
     assert eventually(lambda: ctl.ps()["s"]["health"] == "killed")
     assert "stopped answering" in ctl.refusal("exec", *SESSION, "-c", "true")
 
@@ -122,13 +120,10 @@ def test_ps_stats_stop_and_rm(anyone):
     server.input.close()
     assert anyone.ps()["s"].items() >= {"health": "healthy", "image": "builtin", "profile": "default"}.items()
     run("head -c 50000000 /dev/zero >big; (while :; do :; done) & sleep 100 &")
-    # The count is that of the guest's last answer, and a busy machine may give the loop no turn in one sample.
-    for _ in range(40):
-        (stats,) = anyone.json("stats", "s")
-        if stats["cpu_percent"] > 0 and stats["processes"] == 3:
-            break
+    # The count is that of the guest's last answer.
+    assert eventually(lambda: anyone.json("stats", "s")[0]["processes"] == 3)
+    (stats,) = anyone.json("stats", "s")
     assert stats["cpu_percent"] > 0 and 50e6 < stats["memory_bytes"] < stats["memory_limit"] == 256 << 20
-    assert stats["processes"] == 3
 
     processes = descendants(anyone.ps()["s"]["owner_pid"])
     anyone.ok("stop", "s")
@@ -185,12 +180,7 @@ def test_handles_are_limited_and_expire(ctl):
     server.input.close()
     assert server.process.wait() == 0 and ctl.ps() == {}
     server = ctl.serve("--warm", "0", "--session-idle", "1")
-    # On a busy machine a session can expire before its first call arrives.
-    for _ in range(10):
-        handle = server.tool("sandbox_start")["structuredContent"]["session"]
-        if result := server.call("sleep 1.5", session=handle).get("structuredContent"):
-            break
-    assert result["exit_code"] == 0
+    handle = server.tool("sandbox_start")["structuredContent"]["session"]
     assert eventually(lambda: not any((ctl.home / "state/sessions").iterdir()))
     assert eventually(lambda: "expired" in text_of(server.call("true", session=handle)))
 
@@ -214,6 +204,36 @@ def test_every_command_is_in_the_audit_log(ctl, serve):
     assert "\x1b" not in shown and shown.endswith("--- recent output ---\na\\x1b[2Jb")
 
 
+def test_a_supervisors_own_failure_reaches_the_user_and_both_logs(ctl):
+    ctl.start("s")
+    command = ctl.begin("echo ready; sleep 1000", *SESSION)
+    owner = ctl.ps()["s"]["owner_pid"]
+    used = {int(name) for name in os.listdir(f"/proc/{owner}/fd")}
+    first_free = min(set(range(len(used) + 1)) - used)
+    ctl.shell(f"prlimit --pid {owner} --nofile={first_free}")
+    cause = "Too many open files"
+    assert ctl.run("exec", *SESSION, "-c", "true").returncode == 125
+    assert command.wait() == 137 and cause in command.stderr.read().decode()
+    assert eventually(lambda: not is_running(owner))
+    assert cause in ctl.refusal("exec", *SESSION, "-c", "true")
+    assert cause in (ctl.home / "state/supervisor.log").read_text()
+    assert [(entry["command"], entry["outcome"]) for entry in ctl.json("logs")] == [("echo ready; sleep 1000", "killed")]
+
+
+def test_the_diagnostic_log(ctl):
+    debug = {"IRONCTL_LOG": "Debug", "TOKEN": "hunter2"}
+    assert ctl.run("exec", "-c", "true").stderr == ""
+    said = ctl.run("exec", "--env", "TOKEN", "-c", "true", env=debug).stderr
+    assert "debug: ic-sbx-" in said and "ready: runtime=runsc" in said and "hunter2" not in said
+    ctl.ok("start", "--name", "s", "--env", "TOKEN", env=debug)
+    kept = (ctl.home / "state/supervisor.log").read_text()
+    assert "ready: runtime=runsc" in kept and "hunter2" not in kept
+    assert "IRONCTL_LOG is 'loud'" in ctl.refusal("ps", env={"IRONCTL_LOG": "loud"})
+
+    server = ctl.serve("--runsc", "/nowhere/runsc", env={"IRONCTL_LOG": "warn"})
+    assert b"was booted ahead: runsc was not found" in server.process.stderr.readline()
+
+
 def test_the_log_rotates_and_can_be_followed(ctl):
     log = ctl.write("ironctl/state/audit.jsonl", "#" * (2**24 - 1) + "\n")
     follower = ctl.popen("logs", "-f")
@@ -227,7 +247,8 @@ def test_the_emergency_stop(anyone):
     anyone.start("s")
     server = anyone.serve()
     server.tool("sandbox_start")
-    stuck = anyone.begin("echo ready; sleep 0.1; kill -STOP 1; sleep 1000")
+    stuck = anyone.begin("echo ready; sleep 1000")
+    anyone.freeze_guest(stuck.pid)
     assert eventually(lambda: len(anyone.ps()) == 6)
     owners = {name: entry["owner_pid"] for name, entry in anyone.ps().items()}
     os.kill(owners["frozen"], signal.SIGSTOP)

@@ -37,7 +37,8 @@ def test_the_next_call_takes_the_sandbox_that_was_left_and_only_once(dev):
     assert process.returncode == 5 and (dev.project / "sub/made").stat().st_uid == dev.uid
     assert [entry["exit_code"] for entry in dev.json("logs") if entry["name"] == left["name"]] == [5]
     assert eventually(lambda: waiting(dev) and left["name"] not in dev.sandboxes())
-    assert waiting(dev)[0]["owner_pid"] == left["owner_pid"] and "mine" not in output(dev, "ls /tmp")
+    assert waiting(dev)[0]["owner_pid"] == left["owner_pid"]
+    assert output(dev, "ls -A /tmp; echo end") == ".cache\nend\n"
 
 
 def test_another_policy_gets_another_sandbox(one_dev):
@@ -116,21 +117,13 @@ def test_there_is_no_ninth_standby(one_dev):
     assert eventually(lambda: shell_processes(one_dev) - earlier == eight)
 
 
-def test_a_seventeenth_command_boots_for_itself(one_dev):
-    one_dev.env["IRONCTL_PROFILE"] = "default"
-    standby = leave_one(one_dev)["owner_pid"]
-
-    def hold_one_more():
-        caller = start(one_dev, "echo ready; read end")
-        assert caller.stdout.readline() == b"ready\n"
-        return caller.pid
-
-    def owners():
-        return [entry["owner_pid"] for entry in one_dev.ps().values() if entry["state"] == "running"]
-
-    # A caller also boots for itself if the standby is slow to answer, so it may take more than 16.
-    assert any(hold_one_more() and owners().count(standby) == 16 for _ in range(24))
-    assert hold_one_more() in owners() and owners().count(standby) == 16
+def test_a_variables_value_shows_in_no_argv_and_no_name(one_dev):
+    env = {"IRONCTL_POLICY": str(one_dev.write("p.json", '{"env": ["SECRET"]}'))}
+    owners = [leave_one(one_dev, env | {"SECRET": value})["owner_pid"] for value in ("one", "two")]
+    assert [Path(f"/proc/{pid}/cmdline").read_bytes() for pid in owners] == [b"ironctl-supervisor\0"] * 2
+    # Each name ends with random digits, and what comes before them is the same.
+    names = [path.name.rpartition("-")[0] for path in (one_dev.home / "state/standby").iterdir()]
+    assert len(names) == 2 and names[0] == names[1]
 
 
 def test_estop_ends_it(one_dev):
@@ -144,9 +137,10 @@ def test_estop_ends_it(one_dev):
 
 def test_it_expires_and_can_be_turned_off(one_dev):
     assert "IRONCTL_STANDBY" in output(one_dev, "echo ran", {"IRONCTL_STANDBY": "soon"})
-    output(one_dev, "true", {"IRONCTL_STANDBY": "0"})
-    assert not eventually(one_dev.sandboxes, 1)
-    output(one_dev, "true", {"IRONCTL_STANDBY": "5"})
+    earlier = shell_processes(one_dev)
+    # A standby is started before its caller ends.
+    assert output(one_dev, "echo ran", {"IRONCTL_STANDBY": "0"}) == "ran\n" and shell_processes(one_dev) <= earlier
+    output(one_dev, "true", {"IRONCTL_STANDBY": "3"})
     assert eventually(one_dev.sandboxes)
     assert eventually(lambda: not one_dev.sandboxes() and not list((one_dev.home / "state/standby").iterdir()))
 

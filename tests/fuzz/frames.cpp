@@ -63,12 +63,14 @@ std::optional<Message> check_message(std::string_view payload) {
 }
 
 void check_report(const wire::Report& report) {
-  const Policy policy;
-  if (!unless_refused([&] { return check_containment(policy, report, ""); })) return;
-  const std::vector<uint64_t> ids(3, kGuestId);
-  require(report.gvisor && report.no_new_privileges && report.seccomp && report.root_read_only &&
-              report.capabilities == 0 && report.uids == ids && report.gids == ids &&
-              report.process_limit <= policy.pids &&
+  const SandboxPlan plan = plan_sandbox({}, Lifetime::kOneCommand);
+  if (!unless_refused([&] { return check_containment(plan, report, ""); })) return;
+  const std::array<uint32_t, 3> ids{kGuestId, kGuestId, kGuestId};
+  const wire::Credentials& command = report.command;
+  require(report.gvisor && command.no_new_privileges && command.seccomp && report.root_read_only &&
+              command.capabilities == 0 && command.bounding_set == 0 && command.uids == ids &&
+              command.gids == ids && command.process_limit <= plan.policy.pids &&
+              report.init.uids[0] != kGuestId &&
               report.interfaces == std::vector<std::string>(report.interfaces.size(), "lo"),
           "only a contained guest passes");
 }

@@ -63,8 +63,8 @@ void check_bounds(const Policy& policy) {
   for (const auto& [name, value] : policy.env)
     require(!name.empty() && !contains(name, "=") && !contains(value, {"\0", 1}), "variables are sound",
             name);
-  if (!policy.workspace.empty()) check_mount(policy.workspace, policy.workspace);
-  for (const Mount& mount : policy.mounts) check_mount(mount.source, mount.destination);
+  if (!policy.workspace.empty()) check_mount(policy.workspace, policy.workspace.str());
+  for (const Mount& mount : policy.mounts) check_mount(mount.source, mount.destination.str());
   for (const std::string& pattern : policy.deny_paths)
     require(pattern.starts_with('/'), "deny paths are absolute", pattern);
 }

@@ -22,6 +22,11 @@ def descendants(pid: int) -> list[int]:
     return children + [below for child in children for below in descendants(child)]
 
 
+def kernels(pid: int) -> list[int]:
+    """gVisor's kernels below a process, and after them their stubs, which have the same name."""
+    return [child for child in descendants(pid) if read(Path(f"/proc/{child}/cmdline")).startswith("runsc-sandbox")]
+
+
 def is_running(pid: int) -> bool:
     fields = read(Path(f"/proc/{pid}/stat")).rpartition(") ")[2].split()
     # The first thread can be a zombie while the others still hold the process's files and cgroups.

@@ -1,6 +1,8 @@
 // Does inside a sandbox what a shell cannot. It is static, so it runs in any image.
 
+#include <linux/capability.h>
 #include <pthread.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <array>
@@ -47,6 +49,11 @@ int use_memory(long mebibytes) {
   return 0;
 }
 
+int run_without_sys_admin(char** argv) {
+  ::prctl(PR_CAPBSET_DROP, CAP_SYS_ADMIN, 0, 0, 0);
+  return ::execv(argv[0], argv);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -54,5 +61,6 @@ int main(int argc, char** argv) {
   if (action == "call") return make_call(argc - 2, argv + 2);
   if (action == "threads") return start_threads(std::atol(argv[2]));
   if (action == "memory") return use_memory(std::atol(argv[2]));
+  if (action == "without-sys-admin") return run_without_sys_admin(argv + 2);
   return 2;
 }

@@ -1,4 +1,4 @@
-// The parts that have threads, each kept busy enough for ThreadSanitizer to judge it.
+// The parts that have threads, each kept busy enough for ThreadSanitizer to check it.
 #include <fmt/core.h>
 #include <pthread.h>
 

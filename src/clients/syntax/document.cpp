@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
 
 namespace ironctl::clients {
@@ -86,7 +87,8 @@ void Document::set(const KeyPath& path, Node value) {
     Node root;
     try {
       root = syntax_.read(text);
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      log(LogLevel::kDebug, "one spelling of the edit is not valid", error);
       continue;
     }
     if (!same_value(root, expected)) continue;

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
 
 namespace ironctl {
@@ -51,7 +52,8 @@ std::string reasons_in(const std::string& body) {
     for (const Json& error : member(answer, "errors"))
       text += fmt::format(" ({}: {})", text_member(error, "code"), text_member(error, "message"));
     return printable(text.substr(0, 400));
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    log(LogLevel::kDebug, "the registry's error has no reasons", error);
     return {};
   }
 }

@@ -38,7 +38,7 @@ void unpack_host(const Store& store) {
   const HostImage host = HostImage::survey();
   make_rootfs(store, host.rootfs_id, [&](RootfsBuilder& builder) {
     for (const Mount& mount : host.mounts)
-      builder.add({.kind = TarEntry::Kind::kDirectory, .name = mount.destination, .mode = 0755});
+      builder.add({.kind = TarEntry::Kind::kDirectory, .name = mount.destination.str(), .mode = 0755});
     for (const std::string& path : host.copies) {
       if (is_symlink(path)) {
         builder.add({.kind = TarEntry::Kind::kSymlink, .name = path, .target = read_link(AT_FDCWD, path)});

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "base/log.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
@@ -29,7 +30,8 @@ NodePtr ask(const Engine& engine, std::vector<std::string> words) {
 NodePtr ask_info(const Engine& engine, const std::string& field) {
   try {
     return ask(engine, {"info", "--format", "{{json " + field + "}}"});
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    log(LogLevel::kInfo, "the engine's " + field + " is unknown", error);
     return std::make_shared<Node>();
   }
 }
@@ -52,7 +54,8 @@ std::optional<std::string> final_mode(const Engine& engine, const Node& mode, st
     if (joins == kMaxJoins) return std::nullopt;
     try {
       text = (*inspect(engine, text.substr(10)))["HostConfig"][field].text();
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      log(LogLevel::kInfo, "the namespace of " + text + " is unknown", error);
       return std::nullopt;
     }
   }

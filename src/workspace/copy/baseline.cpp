@@ -35,10 +35,9 @@ Baseline Baseline::load(const std::string& path) {
       Entry& entry = baseline.entries.emplace_back();
       decode(entry.path, entry.version.kind, entry.version.size, entry.version.hash, entry.copy_stamp);
     }
-  } catch (const Error&) {
-    throw Error(
-        path +
-        " is damaged, or a later ironctl wrote it. The changed files are in the directory `copy` beside it");
+  } catch (const Error& error) {
+    throw Error(path + " is damaged, or a later ironctl wrote it (" + error.what() +
+                "). The changed files are in the directory `copy` beside it");
   }
   return baseline;
 }

@@ -17,7 +17,7 @@ namespace {
 // Two of these walk the same tree. Each makes the directories, and fills every other one.
 class Copier {
  public:
-  Copier(const WorkspaceCopy& copy, const std::set<std::string>& hidden, size_t share)
+  Copier(const WorkspaceCopy& copy, const std::set<HostPath>& hidden, size_t share)
       : copy_(copy), hidden_(hidden), share_(share), owner_(status_of(open_dir(copy.workspace))) {}
 
   std::vector<Baseline::Entry> run() {
@@ -33,7 +33,8 @@ class Copier {
     if (mine) give_to_owner(to.get(), ".");
     for (const auto& [name, directory] : list_dir_with_kinds(from.get())) {
       const std::string path = prefix + name;
-      if ((!directory && !mine) || (!hidden_.empty() && hidden_.contains(copy_.workspace + "/" + path)))
+      if ((!directory && !mine) ||
+          (!hidden_.empty() && hidden_.contains(HostPath(copy_.workspace) / RelPath(path))))
         continue;
       try {
         if (!directory) {
@@ -91,7 +92,7 @@ class Copier {
   }
 
   const WorkspaceCopy& copy_;
-  const std::set<std::string>& hidden_;
+  const std::set<HostPath>& hidden_;
   size_t share_;
   FileStatus owner_;
   bool reflinks_ = true;
@@ -100,7 +101,7 @@ class Copier {
 
 }  // namespace
 
-void make_copy(const WorkspaceCopy& copy, const std::set<std::string>& hidden) {
+void make_copy(const WorkspaceCopy& copy, const std::set<HostPath>& hidden) {
   remove_tree(AT_FDCWD, copy.tree);
   make_dirs(copy.tree, 0755);
   try {

@@ -10,11 +10,11 @@ namespace ironctl {
 
 constexpr size_t kMaxTreeDepth = 256;
 
-// Opens an entry that a command may have closed to its owner.
+// Opens an entry that a command may have made unreadable for its owner.
 Fd open_forcing(int parent, const std::string& name, int flags);
 
 struct Place {
-  Fd parent;  // empty if a directory on the way is missing or is no directory
+  Fd parent;  // empty if a parent directory is missing or is no directory
   std::string name;
   std::string obstacle;  // the path of what is there instead of a directory
 };
