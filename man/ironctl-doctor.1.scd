@@ -47,6 +47,9 @@ sandboxes of the policy. The image needs no shell or tools. Each row says what w
 *kernel*, *user*, *capabilities*, *read-only root*
 	The kernel is gVisor. The probe cannot change its uid, take a capability, or create a directory in /.
 
+*init*
+	The probe has no right to signal the sandbox's init, and cannot open its memory or its control socket.
+
 *system calls*
 	The filter denies unshare, clone with a new namespace, setns, mount, ptrace, process_vm_readv, keyctl, add_key,
 	bpf, io_uring_setup, perf_event_open and userfaultfd. gVisor refuses mount and bpf with the same error for

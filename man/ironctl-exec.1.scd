@@ -2,7 +2,7 @@ ironctl-exec(1)
 
 # NAME
 
-ironctl-exec - run a command in a fresh sandbox
+ironctl-exec - run a command in a sandbox
 
 # SYNOPSIS
 
@@ -12,12 +12,13 @@ ironctl-exec - run a command in a fresh sandbox
 # DESCRIPTION
 
 Boots a sandbox, checks its containment, runs the command, and removes the sandbox.
-_STRING_ is run by *sh -c*, and must be under 128 KiB.
+_STRING_ is run by *sh -c*, and must be under 128 KiB. With *--shared* it runs in the lasting sandbox of
+its policy instead: see *ironctl-session*(1).
 
 Stdin, stdout and stderr pass through unchanged. Like *ssh*(1), it reads stdin ahead of
 the command: in a loop that reads stdin itself, add *</dev/null*. HUP, INT, QUIT, TERM, USR1
 and USR2 go to the command's process group. Processes that the command leaves in the
-background are killed when it ends. Ctrl-Z is ignored, because a stopped ironctl could
+background are killed when it ends, unless the sandbox lasts. Ctrl-Z is ignored, because a stopped ironctl could
 not keep the limits.
 
 # OPTIONS
@@ -54,7 +55,8 @@ For _POLICY_, see *ironctl-policy*(5).
 	What this very sandbox was seen to have, and what enforces each limit.
 
 *session*
-	In copy mode, the stopped session that holds the changes, if there are any.
+	In copy mode, the stopped session that holds the changes, if there are any. With *--shared*, the
+	session that has the copy.
 
 *notes*
 	What ironctl has to say about the run, if anything. Plain *exec* prints these on stderr.

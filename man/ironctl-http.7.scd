@@ -59,7 +59,7 @@ It has the tools and options of *ironctl-mcp*(1), and these:
 	*calls_running*, *calls_waiting* and *connections*.
 
 Outside of JSON-RPC an error is {"error": _TEXT_}: 400 for a bad request, 401 for a bad token, 403 for another user,
-*Host* or *Origin*, 413 for a large body, 429 with *Retry-After* when the server is full, and 503 when it is ending.
+*Host* or *Origin*, 413 for a large body, 429 with *Retry-After* when the server is full or cannot start a thread, and 503 when it is ending.
 After each of these, the command has not run.
 
 # THE THIN CLIENT

@@ -18,6 +18,8 @@ absolute, the workspace that the profile *agent* takes from the current director
 records *IRONCTL_HOME*, or else *XDG_CONFIG_HOME*, *XDG_DATA_HOME* and *XDG_CACHE_HOME*, and where runsc is.
 If the entry has one of these and it is now unset, it is emptied. The policy file is read at each start.
 
+For the profile *agent*, or one that builds on it, the entry has *--shared*, unless the policy file sets *shared* itself.
+
 With *--env* _NAME_, only the name is written. With *--env* _NAME_=_VALUE_, the value is among the server's
 arguments, which other users can see, and a project's file is refused. Put secrets in the policy file.
 

@@ -14,9 +14,9 @@ Serves the Model Context Protocol on stdin and stdout, under the name *ironclaw*
 2024-11-05, 2025-03-26, 2025-06-18, 2025-11-25 and 2026-07-28. The tools' descriptions state the
 policy, and no argument can widen it. For *--http* and *--controlplane*, see *ironctl-http*(7).
 
-A cancelled call's sandbox is killed. A running call with a progress token reports every second.
+A cancelled call's command is killed. A running call with a progress token reports every second.
 At the end of input, calls get 1.2 s to finish, and are then answered as killed. No sandbox
-outlives the server, however that ends.
+but a shared one outlives the server, however that ends.
 
 # OPTIONS
 
@@ -47,8 +47,8 @@ outlives the server, however that ends.
 	to 600. If the policy has a timeout, that is both the default and the most. _image_ names an
 	image in the store, and is never a path.
 
-With the image *builtin*, or *host* where sh is dash, a booted sandbox has its shell started too. A command can tell
-only by that shell's arguments and environment as /proc shows them.
+With *--shared*, calls that name no session run in the shared sandbox of the server's policy, and each other _image_ has one
+of its own. It outlives the server, and no sandboxes are booted ahead. See *ironctl-session*(1).
 
 *structuredContent* is the result object of *ironctl-exec*(1). The text form is:
 

@@ -59,7 +59,8 @@ A _SIZE_ is a number with an optional suffix k, m, g or t, in powers of 1024.
 	0.01 to 1024 cores; the default is 1.
 
 *--pids* _N_
-	Processes and threads, the sandbox's init included. 2 to 65536; the default is 256.
+	Processes and threads, the sandbox's init included. 2 to 65536; the default is 256. *ulimit -u* shows two fewer,
+	as gVisor counts the init and the command's first process apart.
 
 *--tmp-size* _SIZE_
 	For /tmp, and again for /dev/shm. The default is 64m.
@@ -92,7 +93,7 @@ A _SIZE_ is a number with an optional suffix k, m, g or t, in powers of 1024.
 *--mount* _SRC_[:_DST_][:ro|rw]
 	Show another file or directory, read-only by default. May be repeated. A sandbox has at most 235 mounts, which is gVisor's limit,
 	and a protected path takes one and a hidden one two. That many need a hard limit of 4096 open files.
-	The way to _SRC_, or to the workspace, may pass no symlink that lies in a writable one of them, as a command could have made it.
+	The path to _SRC_, or to the workspace, may pass no symlink that lies in a writable one of them, as a command could have made it.
 
 *--deny-path* _GLOB_
 	What matches looks empty, by every name that leads to it. May be repeated. It is relative to the
@@ -101,7 +102,8 @@ A _SIZE_ is a number with an optional suffix k, m, g or t, in powers of 1024.
 
 *--package-cache*
 	Keep ~/.cache from one sandbox of this workspace to the next, and send npm, Cargo, Go and Gradle there
-	too. It is not your own cache.
+	too. It is not your own cache. No two sandboxes have one cache at the same time, because its locks would not
+	hold. So a workspace has up to 8, and a sandbox takes the first that is free, or starts with an empty ~/.cache.
 
 *--network* deny|restricted|allow
 	*deny* is the default. *restricted* reaches the *--allow-host* entries, and *allow* any public address
@@ -116,6 +118,13 @@ A _SIZE_ is a number with an optional suffix k, m, g or t, in powers of 1024.
 
 *--publish* _HOSTPORT_:_PORT_
 	While a command runs, the host's 127.0.0.1:_HOSTPORT_ leads to _PORT_ in the sandbox. May be repeated.
+
+*--shared*
+	Run all calls with this workspace and policy in one lasting sandbox. See *ironctl-session*(1). *start* refuses
+	the flag, and ignores the file's key.
+
+*--shared-idle* _SECONDS_
+	When a shared sandbox that gets no call ends. 1 to 604800; the default is 1800.
 
 *--runsc* _PATH_
 	gVisor's runtime.

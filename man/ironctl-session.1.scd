@@ -26,8 +26,9 @@ ironctl-session - sandboxes that last: start, stop, rm, ps, stats, logs, diff, a
 *exec --session*
 	Runs a command there; up to 64 at once. Files and background processes last, and /tmp lasts until the
 	session stops. A timeout, or the end of the caller, ends that command's processes and no others. The
-	session itself ends if it runs out of memory, if its init does not answer, or if the host replaces a
-	hidden or protected file of a mounted workspace.
+	session itself ends if it runs out of memory, or if the host removes its workspace, its image or the state
+	directory. It also ends if the host replaces a hidden or protected file of a mounted workspace, or adds a
+	protected one while no process runs, since only a new sandbox can cover that file.
 
 *stop*, *rm*
 	*stop* ends a session, or any sandbox that *ps* names, and keeps its logs and changes. *rm* stops and
@@ -40,6 +41,28 @@ ironctl-session - sandboxes that last: start, stop, rm, ps, stats, logs, diff, a
 
 *stats*
 	CPU as a share of the allotted cores, memory, and processes (counted every 2 s). It refreshes on a terminal.
+
+# SHARED SANDBOXES
+
+With *--shared*, a call runs in a session that all calls with the same workspace and policy use. They may come from
+*exec*, *ironctl-sh*(1) or an MCP server. File locks hold between them, and /tmp, the home directory and background
+processes last.
+
+The first call starts it, and calls that come at the same time get the same one. It is named _shared-_ and twelve
+digits, and the commands above take that name. Up to 32 run at once. Its limits on memory, CPU and processes are for all
+its commands together.
+
+Policies are the same if their values are, however those were given. The values of *--env* count. *--timeout* and
+*--max-output* do not, as they apply to each call alone; nor do *--pull*, *--plain-http* and *--shared-idle*. A policy file
+counts by its path only if it lies in the workspace or a writable mount.
+
+It ends when it has had no call for the *--shared-idle* of the call that started it, even if a background process is still
+running. It can also end as any session does. The next call then starts another, and a note says why the last one ended and
+what was lost. That is remembered for a day, and so is the recent output. In copy mode the next one goes on with the same
+copy, if that has changes.
+
+Fresh sandboxes that run at the same time in one writable workspace each get a note, since file locks do not hold between
+sandboxes.
 
 # REVIEW
 
@@ -79,5 +102,6 @@ their changes. Nothing runs until *estop --clear*.
 ```
 ironctl start --name fix --profile agent --workspace-mode copy
 ironctl exec --session fix -c 'npm test -- -u'
-ironctl diff fix --stat && ironctl apply fix && ironctl rm fix
+ironctl stop fix && ironctl diff fix
+ironctl apply fix && ironctl rm fix
 ```

@@ -11,7 +11,8 @@ ironctl-sh - a stand-in for $SHELL that runs each command in a sandbox
 
 # DESCRIPTION
 
-Gives its arguments to bash, or to sh if the image has no bash, in a fresh sandbox. The current directory,
+Gives its arguments to bash, or to sh if the image has no bash, in a sandbox. That is a fresh one, or with
+*IRONCTL_SHARED* the lasting one of its policy, which is what an agent needs. The current directory,
 stdin, signals and the exit code are kept as by *ironctl-exec*(1). _SCRIPT_ must be where the sandbox can see
 it. Nothing ever runs on the host.
 
@@ -20,7 +21,7 @@ pinned, and the current directory is inside it, the command is refused with code
 
 # THE STANDBY
 
-A call leaves a process behind, *ironctl-standby*, which keeps the next sandbox booted, or up to four after a
+Without a shared sandbox, a call leaves a process behind, *ironctl-supervisor*, which keeps the next sandbox booted, or up to four after a
 burst. Each still runs one command. A standby serves only callers with the same policy, values of variables
 included, and the same cgroup, resource limits, network, mounts, *PATH* and proxy variables. *ironctl ps* lists its sandbox as warm, and
 *ironctl estop* ends it. While it lives, the workspace and the image are in use.
@@ -29,6 +30,12 @@ There are at most 8 standbys, with 16 commands each. Past that, in copy mode, or
 answer, ironctl-sh boots for itself. A command that has been sent to a standby is never run again.
 
 # ENVIRONMENT
+
+*IRONCTL_SHARED*
+	1 for *--shared*, and 0 to overrule a policy file that has it. See *ironctl-session*(1).
+
+*IRONCTL_SHARED_IDLE*
+	The seconds of *--shared-idle*.
 
 *IRONCTL_STANDBY*
 	The seconds that a standby waits for the next call before it ends. 0 to 86400; the default is 300. With 0 there is none.

@@ -11,7 +11,7 @@ ironctl - run untrusted commands in gVisor, with no container engine, daemon or 
 # COMMANDS
 
 *exec*
-	Run a command in a fresh sandbox. See *ironctl-exec*(1).
+	Run a command in a sandbox. See *ironctl-exec*(1).
 
 *mcp serve*
 	Serve sandboxes to an MCP client. See *ironctl-mcp*(1), and for HTTP and the thin client *ironctl-http*(7).
@@ -23,7 +23,7 @@ ironctl - run untrusted commands in gVisor, with no container engine, daemon or 
 	Import, pull, export, list and remove images. See *ironctl-image*(1).
 
 *start*, *stop*, *rm*, *ps*, *stats*, *logs*, *diff*, *apply*, *estop*
-	Sessions, their changes, the audit log and the emergency stop. See *ironctl-session*(1).
+	Sessions, shared sandboxes, their changes, the audit log and the emergency stop. See *ironctl-session*(1).
 
 *scan*
 	Grade a container's containment. See *ironctl-scan*(1).
@@ -32,8 +32,9 @@ ironctl - run untrusted commands in gVisor, with no container engine, daemon or 
 	Print the policy in force, and where each value came from. Of variables it shows only the names.
 
 *spec* [_POLICY_]
-	Print the OCI config.json that *exec* would write. Its process is ironctl's
-	init: the command and its variables are sent later, and never written to disk.
+	Print the OCI config.json that *exec* would write. Its process is ironctl's init, with the
+	uid and capabilities that this starts with. The init gives each command the policy's uid and no
+	capabilities. The command and its variables are sent later, and never written to disk.
 
 *doctor*
 	Check this host. See *ironctl-doctor*(1).
@@ -52,6 +53,11 @@ _POLICY_ stands for the flags in *ironctl-policy*(5). Every command takes *--hel
 *IRONCTL_HOME*
 	One directory for everything: _store/_, _state/_, _cache/_ and _policy.json_.
 
+*IRONCTL_LOG*
+	*off*, *error*, *warn*, *info* or *debug*: how much ironctl says about its own work, on stderr. The default is
+	*off*. Supervisors have no terminal, so they write to _supervisor.log_ in the state directory, at the level that
+	they were started with or else *warn*. At 1 MiB that file becomes _supervisor.log.1_.
+
 *IRONCTL_RUNSC*
 	The runsc binary, unless *--runsc* names one. Otherwise it is found on *PATH*, where the workspace and
 	writable mounts come last.
@@ -59,7 +65,8 @@ _POLICY_ stands for the flags in *ironctl-policy*(5). Every command takes *--hel
 # FILES
 
 _$XDG_DATA_HOME/ironctl/store_
-	Images. The default is under _~/.local/share_. Its disk must allow running programs.
+	Images. The default is under _~/.local/share_. Its disk must allow running programs. If you remove it,
+	the sandboxes that use it end.
 
 _$XDG_CONFIG_HOME/ironctl/policy.json_
 	The policy file. The default is under _~/.config_.
@@ -69,4 +76,5 @@ _$XDG_CACHE_HOME/ironctl_
 
 _~/.local/state/ironctl_
 	Sessions, the audit log, the quarantine, which only you empty, and live sandboxes, named ic-sbx-\*. *XDG_STATE_HOME* is not followed, because MCP
-	clients start servers without it. Every command first removes what killed ones left here.
+	clients start servers without it. Every command first removes what killed ones left here. If you remove this
+	directory, running sandboxes end within seconds.

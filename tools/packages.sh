@@ -1,14 +1,14 @@
 # shellcheck shell=bash disable=SC2034
 # The Debian packages that ./dev needs, and how it gets them.
 
-build_packages=(g++ binutils meson ninja-build pkgconf scdoc busybox-static uidmap
+build_packages=(g++ binutils ccache meson ninja-build pkgconf scdoc busybox-static uidmap
   libarchive-dev libboost-dev libcli11-dev libcurl4-openssl-dev libfmt-dev libisal-dev libmd-dev
   libmicrohttpd-dev libseccomp-dev libssl-dev libtomlplusplus-dev libxxhash-dev libyaml-dev libzstd-dev
   nlohmann-json3-dev zlib1g-dev)
 packaging_packages=(ca-certificates dpkg-dev git xz-utils)
 test_packages=(libgtest-dev libgmock-dev python3-pytest python3-pytest-timeout python3-pytest-xdist
   python3-jsonschema python3-yaml python3-venv nodejs npm curl docker-registry make mmdebstrap mount openssl
-  perl podman runc haproxy skopeo umoci util-linux zstd bash-completion ccache fish zsh "${packaging_packages[@]}")
+  perl podman runc haproxy skopeo umoci util-linux zstd bash-completion fish zsh "${packaging_packages[@]}")
 lint_packages=(clang-format clang-tidy shellcheck python3-flake8 python3-mypy)
 sanitizer_packages=(clang libclang-rt-dev llvm)
 bench_packages=(bubblewrap ripgrep socat time)

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/seccomp.h>
 #include <sched.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
@@ -98,12 +99,9 @@ void Child::take_identity() const {
 }
 
 void Child::connect_stdio() const {
-  const bool has_terminal = !plan_.terminal.empty();
-  const long terminal =
-      has_terminal ? raw_call(SYS_openat, AT_FDCWD, plan_.terminal.c_str(), O_RDWR | O_CLOEXEC) : 0;
-  require(terminal, "open ", plan_.terminal);
-  for (int fd = 0; fd < 3; ++fd)
-    require(copy_descriptor(has_terminal ? terminal : plan_.stdio[fd], fd), "connect a stream");
+  if (plan_.request.terminal.rows > 0)
+    require(raw_call(SYS_ioctl, plan_.stdio[0], TIOCSCTTY), "take the terminal");
+  for (int fd = 0; fd < 3; ++fd) require(copy_descriptor(plan_.stdio[fd], fd), "connect a stream");
 }
 
 void Child::execute() const {

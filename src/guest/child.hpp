@@ -28,9 +28,8 @@ class Child {
     // With none, the process only observes itself, and exits.
     std::optional<wire::Credentials> approved;
     wire::Start request;
+    // If the request has a terminal, these are it, and it comes to control the new session.
     std::array<int, 3> stdio{};
-    // If set, this terminal takes the place of `stdio`, and controls the new session.
-    std::string terminal;
   };
 
   // Starts the process, which has its own copies of the descriptors from then on. Throws if there is none.

@@ -47,7 +47,15 @@ struct Streams {
 
 Streams create_streams(const wire::Setup& setup, const wire::TerminalSize& size) {
   const CreatingForCommands owner(setup);
-  return {make_pipe(), make_bulk_pipe(), make_bulk_pipe(), size.rows > 0 ? open_terminal(size) : Fd()};
+  if (size.rows == 0) return {make_pipe(), make_bulk_pipe(), make_bulk_pipe()};
+  Fd master = open_terminal(size);
+  // Opened here, since the master reads as ended for as long as nobody has this end open.
+  const Fd replica(
+      check(::open(::ptsname(master.get()), O_RDWR | O_NOCTTY | O_CLOEXEC), "open the terminal"));
+  return {{duplicate(replica.get()), duplicate(master.get())},
+          {duplicate(master.get()), duplicate(replica.get())},
+          make_pipe(),
+          std::move(master)};
 }
 
 }  // namespace
@@ -71,16 +79,13 @@ void Commands::start(uint32_t id, wire::Start request) {
   now.command = report_.command;
   if (now != report_) return link_.send(wire::Type::kCheckFailed, id, wire::encode(now));
 
-  const bool merged = request.merge_output;
+  const bool merged = request.merge_output || request.terminal.rows > 0;
   try {
     auto [in, out, err, terminal] = create_streams(setup_, request.terminal);
     Child::Plan plan = plan_child(id);
     plan.approved = report_.command;
     plan.stdio = {in.read.get(), out.write.get(), (merged ? out : err).write.get()};
-    plan.terminal = terminal ? ::ptsname(terminal.get()) : "";
     plan.request = std::move(request);
-    if (terminal) in.write = duplicate(terminal.get());
-    if (terminal) out.read = duplicate(terminal.get());
     running_.emplace(id, Running{std::make_unique<Child>(std::move(plan)), std::move(terminal)});
     link_.import_stream(wire::stdin_of(id), std::move(in.write));
     link_.export_stream(wire::stdout_of(id), std::move(out.read));

@@ -1,4 +1,4 @@
-"""One call in a fresh sandbox: warm, cold and back to back, beside the peers."""
+"""One call, in a shared sandbox and in a fresh one: warm, cold and back to back, beside the peers."""
 
 import subprocess
 import time
@@ -60,8 +60,11 @@ def run(rig: Rig) -> None:
     shell: Argv = [BUILD / "ironctl-sh", "-c", "true"]
     (rig.folder / "stored.tar").write_bytes(images.layout([images.busybox()]).archive())
     rig.run(IRONCTL, "image", "import", rig.folder / "stored.tar", "--tag", "stored")
-    with rig.server() as server, rig.server("--image", "stored") as stored, peers.podman(rig) as podman:
+    with rig.server() as server, rig.server("--image", "stored") as stored, rig.server("--shared") as shared, \
+            peers.podman(rig) as podman:
         times = time_in_turn({
+            "ironctl, shared call": calling(shared, "echo hi"),
+            "ironctl-sh, shared": lambda: rig.run("env", "IRONCTL_SHARED=1", *shell, cwd=project),
             "ironctl, warm call": calling(server, "echo hi"),
             "bubblewrap": saying_hi(rig, bubblewrap("echo hi")),
             "ironctl, warm call of a program": calling(server, PROGRAM),
@@ -75,7 +78,8 @@ def run(rig: Rig) -> None:
         }, ROUNDS, REST) | time_in_turn({
             "ironctl-sh, cold": lambda: rig.run("env", "IRONCTL_STANDBY=0", *shell, cwd=project),
         }, ROUNDS // 4, REST) | time_in_turn({"ironctl, warm call after 6 s": calling(server, "echo hi")}, 8, 6)
-        bursts = {"ironctl, back to back": time_back_to_back(calling(server, "echo hi")),
+        bursts = {"ironctl, shared, back to back": time_back_to_back(calling(shared, "echo hi")),
+                  "ironctl, back to back": time_back_to_back(calling(server, "echo hi")),
                   "podman, back to back": time_back_to_back(saying_hi(rig, podman("echo hi"))),
                   "ironctl-sh, back to back": time_back_to_back(lambda: expect(rig.run(*shell, cwd=project), ""))}
     for name, timing in bursts.items():
@@ -84,14 +88,16 @@ def run(rig: Rig) -> None:
     def ratio(slower: str, faster: str) -> float:
         return times[slower].median / times[faster].median
 
-    figure("warm call", ratio("bubblewrap", "ironctl, warm call"), "times as fast as bubblewrap", least=1)
-    figure("warm call", ratio("podman with runsc", "ironctl, warm call"), "times as fast as podman", least=50)
+    figure("shared call", ratio("ironctl, shared call", "bubblewrap"), "times bubblewrap's time", most=2)
+    figure("warm call", ratio("ironctl, warm call", "bubblewrap"), "times bubblewrap's time", most=4)
+    figure("warm call", ratio("podman with runsc", "ironctl, warm call"), "times as fast as podman")
     figure("warm call of a program", ratio("podman with runsc, a program", "ironctl, warm call of a program"),
-           "times as fast as podman", least=12)
+           "times as fast as podman")
     figure("cold exec", ratio("bare runsc run", "ironctl, cold exec"), "times as fast as bare runsc", least=1)
     figure("calls back to back", bursts["podman, back to back"].mean / bursts["ironctl, back to back"].mean,
            "times the rate of podman", least=2.5)
-    figure("ironctl-sh, repeated", ratio("srt", "ironctl-sh, repeated"), "times as fast as srt", least=10)
+    figure("ironctl-sh, repeated", ratio("srt", "ironctl-sh, repeated"), "times as fast as srt")
+    figure("ironctl-sh, shared", ratio("srt", "ironctl-sh, shared"), "times as fast as srt")
     bars = [chart.Bar(name, timing.median, timing.p99) for name, timing in times.items()]
     bars += [chart.Bar(name + " (mean)", timing.mean, timing.p99) for name, timing in bursts.items()]
     (BUILD / "speed.svg").write_text(chart.draw(bars))

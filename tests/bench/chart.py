@@ -17,7 +17,7 @@ def draw(bars: list[Bar]) -> str:
     scale = BARS / max(bar.ms for bar in bars)
     parts = [f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" font-family="sans-serif" '
              'font-size="13" fill="#222">', '<rect width="100%" height="100%" fill="#fff"/>',
-             '<text x="12" y="24" font-size="15" font-weight="bold">A short command in a fresh sandbox: '
+             '<text x="12" y="24" font-size="15" font-weight="bold">A short command in a sandbox: '
              'median time, shorter is better</text>']
     for row, bar in enumerate(sorted(bars, key=lambda bar: bar.ms)):
         y, length = TOP + ROW * row, max(bar.ms * scale, 1)

@@ -25,6 +25,7 @@ def builtin_rootfs(rig: Rig) -> str:
 def bare_runsc(rig: Rig) -> Peer:
     """Runs the bundle that `ironctl spec` prints, with the script in place of ironctl's init."""
     spec = json.loads(rig.run(IRONCTL, "spec"))
+    spec["process"] |= {"user": {"uid": 65532, "gid": 65532}, "capabilities": {}}
     user = [] if os.geteuid() == 0 else ["--rootless", "--ignore-cgroups"]
 
     def command(script: str) -> Argv:

@@ -20,8 +20,19 @@ def pytest_addoption(parser):
     parser.addoption("--seed", type=int, default=1, help="of the chaos test and the soak")
     parser.addoption("--kills", type=int, default=8, help="how many the chaos test makes")
     parser.addoption("--calls", type=int, default=120, help="how many the soak makes")
+    parser.addoption("--full", action="store_true", default=False,
+                     help="also the tests marked slow, and all that can run on the older runsc")
     parser.addoption("--sanitized", action="store_true", default=False,
                      help="the build has a sanitizer, so the soak lets memory grow")
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_extra(item):
+        on_old_runsc = item.callspec.params.get("core", "").endswith("2022") if hasattr(item, "callspec") else False
+        return item.get_closest_marker("slow") or (on_old_runsc and not item.get_closest_marker("smoke"))
+    if not config.getoption("--full"):
+        config.hook.pytest_deselected(items=[item for item in items if is_extra(item)])
+        items[:] = [item for item in items if not is_extra(item)]
 
 
 def remove_tree(folder):
@@ -110,5 +121,5 @@ def one_dev(make_ironctl):
 
 @pytest.fixture(params=["root-current", "user-current", "root-2022", "user-2022"])
 def core(request, make_ironctl):
-    """As both users, on both versions of runsc."""
+    """As both users, on both versions of runsc. The older one takes --full, or the mark `smoke`."""
     return make_ironctl(*request.param.split("-"))

@@ -141,6 +141,8 @@ def test_nothing_relative_is_left(ctl, policy, flags):
     for ours, its in zip(here, there, strict=True):
         # The server also hides what the file's pattern matches in its own folder.
         extra = ["/*.key"] if ours["name"] == "deny_paths" and "deny_paths" in policy else None
+        if ours["name"] == "shared":
+            ours["value"] = policy.get("profile") == "agent"
         assert its["value"] == (extra + ours["value"] if extra else ours["value"])
 
 

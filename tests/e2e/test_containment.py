@@ -62,6 +62,7 @@ def test_a_weakened_sandbox_runs_nothing(make_ironctl, runtime, change, complain
 
 
 @pytest.mark.parametrize("user", ["65532", "0"])
+@pytest.mark.smoke
 def test_a_command_cannot_touch_the_init(core, user):
     script = """kill -9 1; kill -STOP 1; kill -9 -1; kill -STOP -1; cat /proc/1/mem; ls /proc/1/root/
                 grep -h '^Uid\\|^Cap[PEB]' /proc/1/status /proc/self/status >/dev/stdout"""
@@ -112,6 +113,7 @@ def test_a_runtime_that_is_not_gvisor_runs_nothing(ctl):
 
 
 @x86_only
+@pytest.mark.smoke
 def test_seccomp_denies_dangerous_calls(core):
     script = "; ".join(f"probe call {call}" for call in DENIED_CALLS.values())
     assert core.probe(script + "; probe call 321 0")["stdout"].split() == ["EPERM"] * (len(DENIED_CALLS) + 1)

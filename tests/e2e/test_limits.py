@@ -12,6 +12,7 @@ SLEEPERS = "i=0; while [ $i -lt {} ]; do sleep 1000 & i=$((i+1)); done; echo sta
 
 
 @pytest.mark.parametrize("limit", [2, 40])
+@pytest.mark.smoke
 def test_the_process_limit_counts_guest_processes_and_the_init(core, limit):
     result = core.result("i=0; while :; do echo $i; sleep 1000 & i=$((i+1)); done", "--pids", limit)
     assert result["outcome"] == "exited" and "can't fork" in result["stderr"]
@@ -23,6 +24,7 @@ def test_the_pids_cgroup_leaves_room_for_the_process_limit(make_ironctl):
     assert make_ironctl().sh(SLEEPERS.format(400), "--pids", "500") == "started\n"
 
 
+@pytest.mark.smoke
 def test_too_much_memory_is_reported_as_that(core):
     result = core.probe("echo before; probe memory 400; sleep 5", "--memory", "128m")
     assert (result["outcome"], result["exit_code"]) == ("out_of_memory", 137) and result["stdout"].startswith("before")

@@ -18,8 +18,8 @@ from harness.mcp import MODERN, Client
 from harness.web import make_certificate
 from test_scan_live import podman  # noqa: F401
 
-# The first test waits for the builds, which are short only with ccache.
-pytestmark = pytest.mark.timeout(1800)
+# The first test waits for the builds, so all must run in one worker.
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800), pytest.mark.xdist_group("package")]
 
 RELEASE = "bookworm"
 INSTALL = "sh '/media/usb stick/install'"
@@ -45,7 +45,6 @@ def made(scratch):
     run(*git, "commit", "--no-gpg-sign", "--no-verify", "--message=All", cwd=ROOT)
     run("git", "clone", origin.as_uri(), checkout)
 
-    # With the options of ./dev, so that ccache has every object.
     run("meson", "setup", "build", f"--prefix={prefix}", *(["-Dwerror=true"] if os.environ.get("CI") else []), cwd=checkout)
     run("meson", "install", "-C", "build", cwd=checkout)
     paths = run("./dev", "package", "--offline", "--image", cwd=checkout).splitlines()

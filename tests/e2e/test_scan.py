@@ -179,7 +179,10 @@ def merge_patch(base, patch):
       "linux": {"namespaces": [{"type": "user"}], "uidMappings": [{"containerID": 0, "hostID": 9, "size": 1}]}}, 72),
 ])
 def test_bundle_and_its_fix(me, change, expected):
-    config = merge_patch(json.loads(me.ok("spec")), change)
+    # ironctl's own bundle, with a process like its commands in place of its init.
+    hardened = json.loads(me.ok("spec"))
+    hardened["process"] |= {"user": {"uid": 65532, "gid": 65532}, "capabilities": {"bounding": []}}
+    config = merge_patch(hardened, change)
     me.write("bundle/config.json", json.dumps(config))
     report = me.json("scan", "--bundle", "bundle", "--fix")
     assert report["score"] == expected

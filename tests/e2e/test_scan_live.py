@@ -17,6 +17,10 @@ def scan_with_no_engine(ctl, *args):
     return ctl.host(["env", "PATH=/nonexistent", ctl.program, "scan", *args])
 
 
+# One Podman store serves them all.
+pytestmark = pytest.mark.xdist_group("podman")
+
+
 @pytest.mark.parametrize("flags, expected", [
     ([], 100), (["--network", "restricted", "--allow-host", "app.invalid"], 89), (["--network", "allow"], 89)])
 def test_own_sandbox_needs_no_engine(ctl, flags, expected):

@@ -25,6 +25,7 @@ def text_of(result):
     return result["content"][0]["text"]
 
 
+@pytest.mark.smoke
 def test_files_and_processes_last_with_the_full_containment(core):
     run = core.start("s")
     run("echo kept >file; : >ticks; (while :; do echo tick; echo >>ticks; sleep 0.05; done) &")

@@ -42,7 +42,7 @@ def test_exec_the_shell_and_a_server_meet_in_one_sandbox(dev):
     assert server.process.wait() == 0
     assert dev.sh("pwd; " + fetch, *flags, "--workspace", "..", cwd=dev.project / "sub") == f"{dev.project}/sub\npage\n"
     assert {entry["name"] for entry in dev.json("logs")} == {only_one(dev)["name"]}
-    assert dev.sh("ls ~", *AGENT) == "", "without the flag a call is fresh"
+    assert dev.sh("test -e ~/index.html; echo $?", *AGENT) == "1\n", "without the flag a call is fresh"
 
 
 def test_simultaneous_first_calls_get_one_sandbox_and_lose_no_commit(one_dev):
@@ -96,9 +96,9 @@ def test_no_two_sandboxes_have_one_package_cache_at_once(one_dev, holder):
 ], ids=lambda flags: flags[0])
 def test_another_policy_gets_another_sandbox(one_dev, wider):
     narrow = ("--workspace", ".", "--shared", "--env", "TOKEN=mine")
-    one_dev.sh("touch /tmp/wide", *narrow, *wider)
-    assert one_dev.sh("touch /tmp/narrow; ls /tmp; echo $TOKEN", *narrow) == "narrow\nmine\n"
-    assert one_dev.sh("ls /tmp", *narrow, *wider) == "wide\n"
+    one_dev.sh("touch /dev/shm/wide", *narrow, *wider)
+    assert one_dev.sh("touch /dev/shm/narrow; ls /dev/shm; echo $TOKEN", *narrow) == "narrow\nmine\n"
+    assert one_dev.sh("ls /dev/shm", *narrow, *wider) == "wide\n"
 
 
 def test_a_session_that_has_taken_the_name_is_not_used(ctl):

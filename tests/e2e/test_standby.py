@@ -38,7 +38,7 @@ def test_the_next_call_takes_the_sandbox_that_was_left_and_only_once(dev):
     assert [entry["exit_code"] for entry in dev.json("logs") if entry["name"] == left["name"]] == [5]
     assert eventually(lambda: waiting(dev) and left["name"] not in dev.sandboxes())
     assert waiting(dev)[0]["owner_pid"] == left["owner_pid"]
-    assert output(dev, "ls -A /tmp; echo end") == ".cache\nend\n"
+    assert output(dev, "test -e /tmp/mine; echo $?") == "1\n"
 
 
 def test_another_policy_gets_another_sandbox(one_dev):

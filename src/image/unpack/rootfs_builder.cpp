@@ -162,7 +162,7 @@ void RootfsBuilder::create_hard_link(const TarEntry& entry, const RootDir::Direc
   const auto target = root_.find(target_path, false);
   if (target ? S_ISDIR(target->status.st_mode) : !skipped_devices_.contains(root_.resolve(target_path))) {
     throw Error(fmt::format("it is a hard link to {}, which is {}", quote(entry.target),
-                            target ? "a directory" : "missing"));
+                            target ? "a folder" : "missing"));
   }
   // tar writes a link to itself when it is given one file twice.
   if (target && target->path == parent.path + "/" + name) return;
