@@ -86,12 +86,11 @@ def test_a_command_that_stops_every_process_holds_up_no_other(ctl):
 
 def test_each_command_of_a_session_is_checked(ctl):
     """A helper beside the init, with a capability that no plan gives, makes the root writable after the first."""
-    ctl.start("s", "--runsc", ctl.faulty_runsc("""spec['linux']['seccomp']['defaultAction'] = 'SCMP_ACT_ALLOW'
+    ctl.start("s", "--runsc", ctl.faulty_runsc(f"""spec['linux']['seccomp']['defaultAction'] = 'SCMP_ACT_ALLOW'
     for name in ('bounding', 'effective', 'permitted'): spec['process']['capabilities'][name].append('CAP_SYS_ADMIN')
     spec['process']['args'] = ['/bin/sh', '-c', '(until [ -e /tmp/go ]; do sleep 0.05; done; mount -t tmpfs none /; '
         'touch /tmp/done) </dev/null & exec /tmp/probe without-sys-admin /dev/.ironctl-init']
-    spec['mounts'].append(dict(destination='/tmp/probe', type='bind', source=%r, options=['rbind', 'ro']))"""
-                                             % str(ctl.programs / "probe")))
+    spec['mounts'].append(dict(destination='/tmp/probe', type='bind', source='{ctl.programs}/probe', options=['rbind', 'ro']))"""))
     ctl.sh("touch go; until [ -e done ]; do sleep 0.05; done", "--session", "s")
     result = ctl.result("echo ran", "--session", "s")
     assert (result["outcome"], result["stdout"]) == ("killed", "")
