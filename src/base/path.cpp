@@ -25,6 +25,18 @@ std::vector<std::string> RelPath::names() const {
   return split(text_, '/');
 }
 
+RelPath RelPath::parent() const {
+  return empty() ? *this : RelPath(text_ + "/..");
+}
+
+bool RelPath::is_within(const RelPath& directory) const {
+  return directory.empty() || ironctl::is_within(text_, directory.text_);
+}
+
+RelPath RelPath::operator/(std::string_view name) const {
+  return RelPath(fmt::format("./{}/{}", text_, name));
+}
+
 template <PathSide Side>
 AbsolutePath<Side>::AbsolutePath(std::string_view text) {
   if (text.empty()) return;

@@ -19,6 +19,11 @@ class RelPath {
   [[nodiscard]] const std::string& str() const { return text_; }
   [[nodiscard]] bool empty() const { return text_.empty(); }
   [[nodiscard]] std::vector<std::string> names() const;
+  // Empty for a single name.
+  [[nodiscard]] RelPath parent() const;
+  // Whether it is `directory` or lies below it.
+  [[nodiscard]] bool is_within(const RelPath& directory) const;
+  RelPath operator/(std::string_view name) const;
   auto operator<=>(const RelPath&) const = default;
 
  private:

@@ -28,7 +28,7 @@ int run_diff(const Arguments& arguments) {
   for (const Change& change : dir.changes()) {
     const FilePatch patch = make_patch(copy, change);
     if (arguments.has("--json")) {
-      list.push_back({{"name", change.path},
+      list.push_back({{"name", change.path.str()},
                       {"status", change.status()},
                       {"added", patch.added},
                       {"removed", patch.removed},
@@ -38,7 +38,7 @@ int run_diff(const Arguments& arguments) {
     } else {
       // On a terminal, escape sequences could hide lines from the reviewer.
       print(::isatty(STDOUT_FILENO) != 0 ? printable(patch.text, "\n\t") : patch.text);
-      if (!patch.remark.empty()) remark(fmt::format("{}: {}", change.path, patch.remark));
+      if (!patch.remark.empty()) remark(fmt::format("{}: {}", change.path.str(), patch.remark));
     }
   }
   if (arguments.has("--json")) print_json(list);
@@ -46,19 +46,19 @@ int run_diff(const Arguments& arguments) {
 }
 
 // From the current directory if that is in the workspace, and else from its root.
-std::string path_in_workspace(const std::string& typed, const std::string& workspace) {
+RelPath path_in_workspace(const std::string& typed, const std::string& workspace) {
   const HostPath root(workspace);
   const HostPath path(
       absolute_path(typed, HostPath(current_dir()).is_within(root) ? current_dir() : workspace));
   if (!path.is_within(root))
     throw Error(fmt::format("{} is outside the workspace {}", quote(typed), workspace));
-  return path.relative_to(root).str();
+  return path.relative_to(root);
 }
 
 int run_apply(const Arguments& arguments) {
   const SessionDir dir = session_named(arguments);
   const WorkspaceCopy copy = dir.copy();
-  std::vector<std::string> named;
+  std::vector<RelPath> named;
   for (const std::string& path : arguments.values("PATH"))
     named.push_back(path_in_workspace(path, copy.workspace));
   if (named.empty() && dir.may_be_damaged()) {
@@ -71,11 +71,11 @@ int run_apply(const Arguments& arguments) {
     throw Error("another apply is at work on this workspace. Try again when it has ended");
   const Applied outcome = apply_changes(copy, named, dir.record().policy_files);
   for (const Change& change : outcome.applied)
-    print(fmt::format("{:<8} {}\n", change.status(), printable(change.path)));
-  for (const std::string& path : outcome.left_alone)
-    remark(fmt::format("{} is protected, and was left alone. Name it to apply it", path));
-  for (const std::string& path : outcome.conflicts)
-    remark(fmt::format("conflict: {} is not on the host what the copy started from", path));
+    print(fmt::format("{:<8} {}\n", change.status(), printable(change.path.str())));
+  for (const RelPath& path : outcome.left_alone)
+    remark(fmt::format("{} is protected, and was left alone. Name it to apply it", path.str()));
+  for (const RelPath& path : outcome.conflicts)
+    remark(fmt::format("conflict: {} is not on the host what the copy started from", path.str()));
   if (outcome.conflicts.empty()) return 0;
   remark(fmt::format("nothing was applied. Name the other paths, or merge by hand from {}", copy.tree));
   return 1;

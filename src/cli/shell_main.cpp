@@ -42,8 +42,7 @@ Policy shell_policy(const Locations& locations) {
   if (policy.workspace.empty()) {
     throw Error(
         "the command was not run, because no workspace is pinned. Set IRONCTL_WORKSPACE to the project's "
-        "directory before "
-        "starting the agent, or \"workspace\" in the policy file");
+        "directory before starting the agent, or \"workspace\" in the policy file");
   }
   if (!HostPath(current_dir()).is_within(policy.workspace)) {
     throw Error(fmt::format(

@@ -44,8 +44,7 @@ void check_copy_fits(const SessionRecord& old, SessionRecord& now, const std::st
   if (now.workspace != old.workspace || std::any_of(now.deny_paths.begin(), now.deny_paths.end(), is_new)) {
     throw Error(
         fmt::format("the session {0} has a copy of {1}, and can go on only in copy mode there, with no new "
-                    "deny path. Choose another "
-                    "name, or `ironctl apply {0}` and `ironctl rm {0}` first",
+                    "deny path. Choose another name, or `ironctl apply {0}` and `ironctl rm {0}` first",
                     name, old.workspace));
   }
   now.deny_paths = old.deny_paths;

@@ -32,8 +32,7 @@ void require_known_callers() {
   if (owner_of_other_end(accept_connection(listener).get()) != ::geteuid() || ::geteuid() == kOverflowUid) {
     throw Error(
         "the server cannot tell which user is calling here, so it needs a token. Set IRONCLAW_MCP_AUTH_TOKEN "
-        "or "
-        "--auth-token");
+        "or --auth-token");
   }
 }
 

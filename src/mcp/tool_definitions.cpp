@@ -67,13 +67,11 @@ std::string describe_files(const SandboxPlan& plan) {
 std::string describe_lifetime(const SandboxPlan& plan) {
   if (!plan.is_lasting()) {
     return "Run a shell command in a fresh gVisor sandbox and get its exit code, stdout and stderr. "
-           "Processes "
-           "and /tmp do not carry over between calls.";
+           "Processes and /tmp do not carry over between calls.";
   }
   return fmt::format(
       "Run a shell command in a gVisor sandbox and get its exit code, stdout and stderr. All calls share it, "
-      "so "
-      "background processes, file locks and /tmp last, until it has had no call for {} s.",
+      "so background processes, file locks and /tmp last, until it has had no call for {} s.",
       in_seconds(plan.policy.shared_idle));
 }
 
@@ -81,8 +79,7 @@ std::string describe_exec(const SandboxPlan& plan) {
   const Policy& policy = plan.policy;
   return fmt::format(
       "{} Image: {}{}. {} {} The root is {}; /tmp is the home and is writable ({}). Runs as uid {} with {} "
-      "of "
-      "memory, {} CPU and {} processes. Output over {} bytes a stream keeps its head and tail. Example: "
+      "of memory, {} CPU and {} processes. Output over {} bytes a stream keeps its head and tail. Example: "
       "{{\"command\": \"echo hello | wc -c\"}}",
       describe_lifetime(plan), policy.image,
       policy.image == "builtin" ? " (BusyBox: sh, awk, sed, grep and the like; no Python or compiler)" : "",
@@ -185,18 +182,17 @@ Json define_tools(const Policy& policy, Revision revision) {
 }
 
 Json define_remote_tools(const Timeouts& timeouts, Revision revision) {
-  return Json::array({for_revision({{"name", "sandbox_exec"},
-                                    {"title", "Run a command in a sandbox"},
-                                    {"description",
-                                     "Run a shell command in a fresh sandbox on a server, and get its exit "
-                                     "code, stdout and stderr. It sees "
-                                     "no file of this machine, and nothing carries over between calls. The "
-                                     "server's policy sets the network "
-                                     "and the limits; each result's containment states them. Example: "
-                                     "{\"command\": \"echo hello | wc -c\"}"},
-                                    {"inputSchema", remote_exec_input(timeouts)},
-                                    {"outputSchema", exec_output()}},
-                                   revision)});
+  return Json::array(
+      {for_revision({{"name", "sandbox_exec"},
+                     {"title", "Run a command in a sandbox"},
+                     {"description",
+                      "Run a shell command in a fresh sandbox on a server, and get its exit code, stdout and "
+                      "stderr. It sees no file of this machine, and nothing carries over between calls. The "
+                      "server's policy sets the network and the limits; each result's containment states "
+                      "them. Example: {\"command\": \"echo hello | wc -c\"}"},
+                     {"inputSchema", remote_exec_input(timeouts)},
+                     {"outputSchema", exec_output()}},
+                    revision)});
 }
 
 }  // namespace ironctl::mcp

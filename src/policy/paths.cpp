@@ -75,8 +75,7 @@ void refuse_personal_workspace(const std::string& workspace) {
   if (personal) {
     throw Error(
         fmt::format("the profile agent does not take {} as its workspace, because /, the home and its hidden "
-                    "directories hold "
-                    "credentials. Go to a project's directory, or name one with --workspace",
+                    "directories hold credentials. Go to a project's directory, or name one with --workspace",
                     quote(workspace)));
   }
 }

@@ -100,8 +100,7 @@ void settle_contradictions(Policy& policy, const Layers& layers) {
       (policy.network != Network::kDeny || !ports.empty() || policy.writes_to_host())) {
     throw Error(
         "the profile marketplace has no network and nothing writable on disk, and a flag or the policy file "
-        "asks for one "
-        "of those. Remove that setting, or use another profile with --seccomp marketplace");
+        "asks for one of those. Remove that setting, or use another profile with --seccomp marketplace");
   }
 }
 

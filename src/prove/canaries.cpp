@@ -34,8 +34,7 @@ std::string choose_temporary_directory(const Policy& policy) {
   if (directories.empty()) {
     throw Error(
         fmt::format("there is no place for the canaries. Set TMPDIR to a writable directory outside the "
-                    "workspace, with a "
-                    "path of at most {} bytes",
+                    "workspace, with a path of at most {} bytes",
                     kLongest));
   }
   const auto unseen = std::find_if(directories.begin(), directories.end(), [&](const std::string& directory) {

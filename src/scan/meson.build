@@ -17,6 +17,6 @@ scan_lib = static_library(
   'sources/compose_variables.cpp',
   'sources/engine.cpp',
   'sources/kubernetes.cpp',
-  dependencies: [sandbox, libyaml],
+  dependencies: [state, libyaml],
 )
-scan = declare_dependency(link_with: scan_lib, dependencies: sandbox)
+scan = declare_dependency(link_with: scan_lib, dependencies: state)

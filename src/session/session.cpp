@@ -13,8 +13,7 @@ constexpr std::chrono::milliseconds kSaveInterval{200};
 constexpr std::string_view kOverlapNote =
     "another sandbox ran a command in this workspace at the same time. File locks do not hold between "
     "sandboxes, so a database or a build directory that both used may be damaged. With --shared (for "
-    "ironctl-sh, "
-    "IRONCTL_SHARED=1) all calls run in one sandbox";
+    "ironctl-sh, IRONCTL_SHARED=1) all calls run in one sandbox";
 
 }  // namespace
 

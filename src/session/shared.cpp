@@ -140,8 +140,7 @@ class SharedSandbox {
     if (!earlier || !notes_.empty()) return;
     notes_.push_back(
         fmt::format("this call started a new shared sandbox, as the last one had ended ({}). Its background "
-                    "processes and its "
-                    "files in /tmp and the home directory are lost{}",
+                    "processes and its files in /tmp and the home directory are lost{}",
                     earlier->reason_for_end(),
                     policy_.workspace.empty() ? "" : "; what it wrote in the workspace is still there"));
   }

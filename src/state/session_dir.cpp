@@ -43,8 +43,7 @@ SessionDir::SessionDir(const std::string& state, const std::string& name)
   if (!is_session_name(name)) {
     throw Error(
         fmt::format("{} is not a session's name. Use up to 64 letters, digits, dots, dashes and underscores, "
-                    "starting with a "
-                    "letter or digit and not with ic-sbx-",
+                    "starting with a letter or digit and not with ic-sbx-",
                     quote(name)));
   }
 }
@@ -108,8 +107,7 @@ SessionRecord SessionDir::record() const {
   } catch (const std::exception& error) {
     throw Error(
         fmt::format("the state file {0}/session.json is damaged ({1}). Any changed files are in {0}/copy; "
-                    "`ironctl rm --force {2}` "
-                    "removes the session",
+                    "`ironctl rm --force {2}` removes the session",
                     path_, error.what(), name_));
   }
 }

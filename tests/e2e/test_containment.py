@@ -90,7 +90,7 @@ def test_each_command_of_a_session_is_checked(ctl):
     for name in ('bounding', 'effective', 'permitted'): spec['process']['capabilities'][name].append('CAP_SYS_ADMIN')
     spec['process']['args'] = ['/bin/sh', '-c', '(until [ -e /tmp/go ]; do sleep 0.05; done; mount -t tmpfs none /; '
         'touch /tmp/done) </dev/null & exec /tmp/probe without-sys-admin /dev/.ironctl-init']
-    spec['mounts'].append(dict(destination='/tmp/probe', type='bind', source='{ctl.programs}/probe', options=['rbind', 'ro']))"""))
+    spec['mounts'].append(dict(destination='/tmp/probe', type='bind', source='{ctl.programs}/probe', options=['bind']))"""))
     ctl.sh("touch go; until [ -e done ]; do sleep 0.05; done", "--session", "s")
     result = ctl.result("echo ran", "--session", "s")
     assert (result["outcome"], result["stdout"]) == ("killed", "")

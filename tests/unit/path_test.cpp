@@ -25,6 +25,8 @@ TEST(Paths, LieWithinWholeNamesOnly) {
   EXPECT_TRUE(HostPath("/a/b").is_within(HostPath("/a")));
   EXPECT_TRUE(HostPath("/a").is_within(HostPath("/")));
   EXPECT_FALSE(HostPath("/ab").is_within(HostPath("/a")));
+  EXPECT_FALSE(RelPath("ab").is_within(RelPath("a")));
+  EXPECT_TRUE((RelPath("a") / "b").parent().is_within(RelPath("a")));
   EXPECT_FALSE(HostPath("/a").is_within(HostPath()));
   EXPECT_FALSE(HostPath().is_within(HostPath("/")));
 }

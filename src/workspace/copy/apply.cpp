@@ -40,9 +40,9 @@ class Protection {
   }
 
   // A symlink in the place of a directory above a protected path would redirect it.
-  [[nodiscard]] bool covers(const std::string& path, bool also_above) const {
-    const std::string lower = to_lower(path);
-    return path.ends_with(kDraft) || (is_in_git_dir(path) && (also_above || !lower.ends_with(".git"))) ||
+  [[nodiscard]] bool covers(const RelPath& path, bool also_above) const {
+    const std::string lower = to_lower(path.str());
+    return lower.ends_with(kDraft) || (is_in_git_dir(path) && (also_above || !lower.ends_with(".git"))) ||
            std::any_of(paths_.begin(), paths_.end(), [&](const std::string& entry) {
              return is_within(lower, entry) || (also_above && is_within(entry, lower));
            });
@@ -57,7 +57,7 @@ class Applier {
   explicit Applier(const WorkspaceCopy& copy)
       : from_(open_dir(copy.tree)), to_(open_dir(copy.workspace)), owner_(status_of(to_)) {}
 
-  std::vector<std::string> find_conflicts(const std::vector<Change>& changes) {
+  std::vector<RelPath> find_conflicts(const std::vector<Change>& changes) {
     uint64_t bytes = 0;
     for (const Change& change : changes) {
       if (change.kind == Version::kAbsent) deleted_.insert(change.path);
@@ -70,23 +70,22 @@ class Applier {
                       "name fewer paths",
                       describe_size(bytes)));
     }
-    std::vector<std::string> conflicts;
+    std::vector<RelPath> conflicts;
     for (const Change& change : changes) {
       if (!can_apply(change)) conflicts.push_back(change.path);
     }
     return conflicts;
   }
 
-  void remove(const std::string& path) const {
+  void remove(const RelPath& path) const {
     if (const Place place = locate(to_, path); place.parent) {
       if (::unlinkat(place.parent.get(), place.name.c_str(), 0) < 0 && errno != ENOENT && errno != EISDIR)
-        throw os_error(errno, "remove", path);
+        throw os_error(errno, "remove", path.str());
     }
     // Directories that the copy has lost go too, once they are empty.
-    for (std::string directory = path; contains(directory, "/");) {
-      directory.resize(directory.rfind('/'));
+    for (RelPath directory = path.parent(); !directory.empty(); directory = directory.parent()) {
       const Place ours = locate(to_, directory);
-      if (locate(from_, directory + "/x").parent || !ours.parent ||
+      if (locate(from_, directory / "x").parent || !ours.parent ||
           ::unlinkat(ours.parent.get(), ours.name.c_str(), AT_REMOVEDIR) < 0)
         return;
     }
@@ -140,7 +139,7 @@ class Applier {
     const bool directory = status && S_ISDIR(status->st_mode);
     if (change.kind == Version::kAbsent)
       return !status || has_version(place, change.before) ||
-             (directory && locate(from_, change.path + "/x").parent);
+             (directory && locate(from_, change.path / "x").parent);
     // A file or symlink in a directory's place is in the way, unless it is about to be removed.
     if (!place.obstacle.empty() && !deleted_.contains(place.obstacle)) return false;
     if (directory)
@@ -151,12 +150,12 @@ class Applier {
            has_version(place, read_version(source.parent.get(), source.name));
   }
 
-  [[nodiscard]] bool all_deleted(const Fd& parent, const std::string& name, const std::string& path) const {
+  [[nodiscard]] bool all_deleted(const Fd& parent, const std::string& name, const RelPath& path) const {
     const Fd directory = open_at(parent.get(), name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
     const auto entries = list_dir_with_kinds(directory.get());
     return std::all_of(entries.begin(), entries.end(), [&](const auto& entry) {
-      return entry.second ? all_deleted(directory, entry.first, path + "/" + entry.first)
-                          : deleted_.contains(path + "/" + entry.first);
+      return entry.second ? all_deleted(directory, entry.first, path / entry.first)
+                          : deleted_.contains(path / entry.first);
     });
   }
 
@@ -169,33 +168,33 @@ class Applier {
   Fd from_;
   Fd to_;
   FileStatus owner_;
-  std::set<std::string> deleted_;
+  std::set<RelPath> deleted_;
 };
 
 }  // namespace
 
-Applied apply_changes(const WorkspaceCopy& copy, const std::vector<std::string>& named,
+Applied apply_changes(const WorkspaceCopy& copy, const std::vector<RelPath>& named,
                       const std::vector<std::string>& also_protected) {
   Baseline baseline = Baseline::load(copy.baseline);
   const Protection protection(copy.workspace, also_protected);
   Applied outcome;
-  std::set<std::string> unused(named.begin(), named.end());
+  std::set<RelPath> unused(named.begin(), named.end());
   for (const Change& change : find_changes(copy, baseline)) {
     bool chosen = named.empty();
     bool allowed = !protection.covers(change.path, true);
-    for (const std::string& path : named) {
-      if (!path.empty() && !is_within(change.path, path)) continue;
+    for (const RelPath& path : named) {
+      if (!change.path.is_within(path)) continue;
       chosen = true;
       allowed = allowed || path == change.path || protection.covers(path, false);
       unused.erase(path);
     }
     if (chosen) allowed ? outcome.applied.push_back(change) : outcome.left_alone.push_back(change.path);
   }
-  unused.erase("");
+  unused.erase(RelPath());
   if (!unused.empty())
     throw Error(fmt::format(
         "nothing has changed at {}, and nothing was applied. `ironctl diff --stat` lists the changes",
-        quote(*unused.begin())));
+        quote(unused.begin()->str())));
 
   Applier applier(copy);
   outcome.conflicts = applier.find_conflicts(outcome.applied);
@@ -207,9 +206,9 @@ Applied apply_changes(const WorkspaceCopy& copy, const std::vector<std::string>&
   }
   for (const Change& change : outcome.applied) {
     try {
-      written[change.path] = change.kind == Version::kAbsent ? Version() : applier.write(change);
+      written[change.path.str()] = change.kind == Version::kAbsent ? Version() : applier.write(change);
     } catch (const Error& error) {
-      throw error.within(change.path);
+      throw error.within(change.path.str());
     }
   }
   // Before the baseline says so, since the copy may be removed next.

@@ -63,7 +63,7 @@ struct Scan {
                std::vector<Change>& changes) {
     const auto status = is_ignored(path) ? std::nullopt : status_at(directory.get(), name);
     if (!status || Version::kind_of(status->st_mode) == Version::kOther) return;
-    Change change{path, {}, Version::kind_of(status->st_mode), static_cast<uint64_t>(status->st_size)};
+    Change change{{}, {}, Version::kind_of(status->st_mode), static_cast<uint64_t>(status->st_size)};
     if (const auto known = index.find(path); known != index.end()) {
       const Baseline::Entry& entry = baseline.entries[known->second];
       seen[known->second] = 1;
@@ -73,14 +73,15 @@ struct Scan {
           (stamp_of(*status) == entry.copy_stamp || read_version(directory.get(), name) == entry.version))
         return;
     }
+    change.path = RelPath(path);
     changes.push_back(std::move(change));
   }
 };
 
 }  // namespace
 
-bool is_in_git_dir(const std::string& path) {
-  return contains(to_lower("/" + path + "/"), "/.git/");
+bool is_in_git_dir(const RelPath& path) {
+  return contains(to_lower("/" + path.str() + "/"), "/.git/");
 }
 
 std::vector<Change> find_changes(const WorkspaceCopy& copy, const Baseline& baseline, bool* history) {
@@ -96,9 +97,9 @@ std::vector<Change> find_changes(const WorkspaceCopy& copy, const Baseline& base
   changes.insert(changes.end(), others.begin(), others.end());
   for (size_t i = 0; i < baseline.entries.size(); ++i) {
     const Baseline::Entry& entry = baseline.entries[i];
-    if (scan.seen[i] == 0 && !is_ignored(entry.path)) changes.push_back({entry.path, entry.version});
+    if (scan.seen[i] == 0 && !is_ignored(entry.path)) changes.push_back({RelPath(entry.path), entry.version});
   }
-  const size_t refs = std::erase_if(changes, [](const Change& change) { return is_ref(change.path); });
+  const size_t refs = std::erase_if(changes, [](const Change& change) { return is_ref(change.path.str()); });
   if (history != nullptr) *history = refs > 0;
   std::sort(changes.begin(), changes.end(), [](const Change& a, const Change& b) { return a.path < b.path; });
   return changes;

@@ -1,12 +1,13 @@
 #pragma once
 
+#include "base/path.hpp"
 #include "workspace/copy/baseline.hpp"
 
 namespace ironctl {
 
 // A file or symlink that differs between the baseline and the copy. Directories come and go with their files.
 struct Change {
-  std::string path;
+  RelPath path;
   Version before;
   uint64_t kind = Version::kAbsent;  // now
   uint64_t size = 0;
@@ -16,7 +17,7 @@ struct Change {
   }
 };
 
-bool is_in_git_dir(const std::string& path);
+bool is_in_git_dir(const RelPath& path);
 
 // Sorted by path. Of a .git directory, only the hooks and the config are looked at.
 // `history` is set if a ref has changed there: the copy then holds commits that no patch or apply carries.

@@ -36,7 +36,7 @@ struct Side {
   }
 };
 
-Side read_side(const std::string& root, const std::string& path) {
+Side read_side(const std::string& root, const RelPath& path) {
   const Place place = locate(open_dir(root), path);
   Side side;
   if (!place.parent) return side;
@@ -88,9 +88,9 @@ std::string binary_literal(const std::string& content) {
   return text + "\n";
 }
 
-void append_section(const std::string& path, const Side& before, const Side& after, FilePatch& patch) {
-  const std::string a = quoted_path("a/" + path);
-  const std::string b = quoted_path("b/" + path);
+void append_section(const RelPath& path, const Side& before, const Side& after, FilePatch& patch) {
+  const std::string a = quoted_path("a/" + path.str());
+  const std::string b = quoted_path("b/" + path.str());
   patch.text += fmt::format("diff --git {} {}\n", a, b);
   if (!before.present()) {
     patch.text += fmt::format("new file mode {}\n", after.mode());
@@ -134,14 +134,14 @@ FilePatch make_patch(const WorkspaceCopy& copy, const Change& change) {
       append_section(change.path, before, after, patch);
     }
   } catch (const Error& error) {
-    if (error.code() != EFBIG) throw error.within(change.path);
+    if (error.code() != EFBIG) throw error.within(change.path.str());
     patch.remark = fmt::format("left out of the patch, as {}", error.what());
   }
   return patch;
 }
 
 std::string summary_line(const Change& change, const FilePatch& patch) {
-  return fmt::format("{:<8} {} {}{}\n", change.status(), printable(change.path),
+  return fmt::format("{:<8} {} {}{}\n", change.status(), printable(change.path.str()),
                      patch.binary ? "(binary)" : fmt::format("+{} -{}", patch.added, patch.removed),
                      patch.remark.empty() ? "" : " (" + patch.remark + ")");
 }

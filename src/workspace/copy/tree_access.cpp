@@ -23,17 +23,17 @@ Fd open_forcing(int parent, const std::string& name, int flags) {
   return open_at(parent, name, flags | O_NOFOLLOW | O_NONBLOCK);
 }
 
-Place locate(const Fd& root, const std::string& path,
+Place locate(const Fd& root, const RelPath& path,
              const std::function<void(int, const std::string&)>& on_missing) {
-  std::vector<std::string> names = split(path, '/');
-  Place place{duplicate(root.get()), names.back(), ""};
+  std::vector<std::string> names = path.names();
+  Place place{duplicate(root.get()), names.back(), {}};
   names.pop_back();
-  std::string walked;
+  RelPath walked;
   for (const std::string& name : names) {
-    walked += (walked.empty() ? "" : "/") + name;
+    walked = walked / name;
     if (on_missing && !status_at(place.parent.get(), name)) on_missing(place.parent.get(), name);
     const auto status = status_at(place.parent.get(), name);
-    if (!status || !S_ISDIR(status->st_mode)) return {{}, place.name, status ? walked : ""};
+    if (!status || !S_ISDIR(status->st_mode)) return {{}, place.name, status ? walked : RelPath()};
     place.parent = open_at(place.parent.get(), name, O_PATH | O_DIRECTORY | O_NOFOLLOW);
   }
   return place;

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "base/path.hpp"
 #include "workspace/copy/baseline.hpp"
 
 // Reaching files in the copy or the workspace, both of which may change at any moment. No symlink is
@@ -16,10 +17,10 @@ Fd open_forcing(int parent, const std::string& name, int flags);
 struct Place {
   Fd parent;  // empty if a parent directory is missing or is no directory
   std::string name;
-  std::string obstacle;  // the path of what is there instead of a directory
+  RelPath obstacle;  // the path of what is there instead of a directory
 };
 // `on_missing` may create a directory.
-Place locate(const Fd& root, const std::string& path,
+Place locate(const Fd& root, const RelPath& path,
              const std::function<void(int, const std::string&)>& on_missing = {});
 
 // Reads the entry to its end, showing each piece to `each`.
