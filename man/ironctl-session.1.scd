@@ -28,10 +28,12 @@ ironctl-session - sandboxes that last: start, stop, rm, ps, stats, logs, diff, a
 	session stops. A timeout, or the end of the caller, ends that command's processes and no others. The
 	session itself ends if it runs out of memory, or if the host removes its workspace, its image or the state
 	directory. It also ends if the host replaces a hidden or protected file of a mounted workspace, or adds a
-	protected one while no process runs, since only a new sandbox can cover that file.
+	protected one while no process runs, or points git at new hooks in the workspace, since only a new sandbox
+	can protect those.
 
 *stop*, *rm*
-	*stop* ends a session, or any sandbox that *ps* names, and keeps its logs and changes. *rm* stops and
+	*stop* ends a session, or any sandbox that *ps* names, and keeps its logs and changes. It prints any note
+	that no result has carried. *rm* stops and
 	removes a session, but drops unapplied changes only with *--force*.
 
 *ps*
@@ -57,12 +59,18 @@ Policies are the same if their values are, however those were given. The values 
 counts by its path only if it lies in the workspace or a writable mount.
 
 It ends when it has had no call for the *--shared-idle* of the call that started it, even if a background process is still
-running. It can also end as any session does. The next call then starts another, and a note says why the last one ended and
-what was lost. That is remembered for a day, and so is the recent output. In copy mode the next one goes on with the same
-copy, if that has changes.
+running. It can also end as any session does. And if the host has replaced its image or a mounted path, it ends at the next
+call that finds no other command running.
 
-Fresh sandboxes that run at the same time in one writable workspace each get a note, since file locks do not hold between
-sandboxes.
+The next call then starts another, and a note says why the last one ended and what was lost. Calls that waited for that boot
+get the note too, and so does the next call of each MCP server that had used the old one. The reason is remembered for a day,
+and so is the recent output.
+
+In copy mode the copy is made when the sandbox starts, and does not get the host's later edits. If it has changes, the next
+sandbox goes on with it.
+
+Commands that run at the same time in different sandboxes get a note if they can write to the same workspace, or to one
+within the other, since file locks do not hold between sandboxes.
 
 # REVIEW
 
@@ -86,7 +94,8 @@ commits is kept all the same, so that *git fetch* can take them from it.
 
 Each command is a line of _audit.jsonl_ in the state directory, with *version* (1), *time*, *name*, *command*,
 *image*, *policy*, *outcome*, *exit_code*, *duration_ms*, *hosts_reached*, *hosts_refused* (up to 100 each) and
-*notes*. If its ironctl was killed, the next one adds the line, without the last four. In a session, hosts
+*notes*. If its ironctl was killed, the next one adds the line, without the last four. A command with a time
+limit has *timeout_seconds* too. In a session, hosts
 go to the next command that ends. Of variables only the names are logged. At 16 MiB the file becomes
 _audit.jsonl.1_, in place of the one before.
 

@@ -20,7 +20,7 @@ def findings(build: Path, unit: Path) -> str:
 def main(build: Path) -> int:
     units = {build / entry["file"] for entry in json.loads((build / "compile_commands.json").read_text())}
     # The largest first, so that no core is left with one at the end.
-    in_order = sorted(units, key=lambda unit: unit.stat().st_size, reverse=True)
+    in_order = sorted(units, key=os.path.getsize, reverse=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         report = "".join(pool.map(lambda unit: findings(build, unit), in_order))
     print(report, end="")

@@ -13,7 +13,7 @@ class StateDir {
   [[nodiscard]] std::string runs() const { return path_ + "/run"; }
   [[nodiscard]] std::string sessions() const { return path_ + "/sessions"; }
   [[nodiscard]] std::string standbys() const { return path_ + "/standby"; }
-  [[nodiscard]] std::string workspaces() const { return path_ + "/workspaces"; }
+  [[nodiscard]] std::string workspace_use() const { return path_ + "/workspace-use.v1"; }
   [[nodiscard]] std::string quarantine() const { return path_ + "/quarantine"; }
   [[nodiscard]] std::string runsc_flags() const { return path_ + "/runsc-flags"; }
   [[nodiscard]] std::string audit_log() const { return path_ + "/audit.jsonl"; }

@@ -102,7 +102,7 @@ int run_under_policy(SandboxFactory& factory, const Image& image, Command comman
   validate_command(command, image);
   command.timeout = factory.policy().timeout;
   const auto open = [&](const Watcher& watcher) -> std::unique_ptr<Runner> {
-    if (factory.policy().shared) return connect_to_shared_sandbox(factory, image.name, watcher);
+    if (factory.policy().shared) return SharedSandboxes(factory).connect(image, watcher);
     if (auto booted = fresh ? fresh(watcher) : nullptr) return booted;
     auto runner = std::make_unique<OneShot>(factory);
     runner->prepare(image, watcher);

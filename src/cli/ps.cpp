@@ -52,7 +52,7 @@ Json describe_idle(const SessionDir& dir) {
   try {
     if (dir.is_running() && !dir.has_record()) return entry;
     const SessionRecord record = dir.record();
-    const bool died = record.shared && record.ended != kEndedOnRequest;
+    const bool died = record.is_shared() && record.ended != kEndedOnRequest;
     if (record.transient && (dir.is_running() || (!dir.has_copy() && !died))) return nullptr;
     entry.update({{"image", record.image}, {"profile", record.profile}, {"reason", record.reason}});
     if (!dir.is_running() && record.ended != kEndedOnRequest)

@@ -14,7 +14,7 @@ int run_spec(const Arguments& arguments) {
   const Locations locations = Locations::from_environment();
   const Image image = open_image(Store(locations.store), policy, policy.image);
   // A copy is made only for a command, so the workspace stands in for it.
-  const BootOptions options{.copy = policy.is_copy_mode() ? policy.workspace.str() : "",
+  const BootOptions options{.copy = policy.is_copy_mode() ? policy.workspace : HostPath(),
                             .package_cache = PackageCache::predict(policy, locations)};
   print(make_spec(plan_sandbox(policy, Lifetime::kOneCommand, image,
                                {.root = plan_files(policy, locations, image, options).root})));

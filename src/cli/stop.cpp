@@ -13,8 +13,9 @@ namespace ironctl::cli {
 namespace {
 
 int run_stop(const Arguments& arguments) {
-  for (const std::string& name : arguments.values("NAME"))
-    stop_sandbox(Locations::from_environment().state, name);
+  for (const std::string& name : arguments.values("NAME")) {
+    for (const std::string& note : stop_sandbox(Locations::from_environment().state, name)) remark(note);
+  }
   return 0;
 }
 
@@ -35,7 +36,7 @@ int run_rm(const Arguments& arguments) {
     const SessionDir dir = SessionDir::existing(state, name);
     // Before it is stopped, so that a refusal changes nothing, and again after.
     if (!arguments.has("--force") && dir.is_running()) refuse_to_drop_changes(dir);
-    stop_sandbox(state, name);
+    for (const std::string& note : stop_sandbox(state, name)) remark(note);
     const Fd lock = dir.try_lock();
     if (!lock) throw Error(fmt::format("the session {} has just been started again. Stop it first", name));
     if (!arguments.has("--force")) refuse_to_drop_changes(dir);

@@ -19,11 +19,13 @@
 namespace ironctl::guest {
 namespace {
 
+// Commands may have put anything at that path by now. If it cannot be written, only their own git goes
+// without.
 void write_unless_empty(std::string_view path, std::string_view content) {
   if (content.empty()) return;
-  const Fd file(check(::open(std::string(path).c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644),
-                      "create", path));
-  write_all(file.get(), content, path);
+  const Fd file(::open(std::string(path).c_str(),
+                       O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0644));
+  if (::write(file.get(), content.data(), content.size()) < 0) std::perror("guest init: git's settings");
 }
 
 class Init {
@@ -61,11 +63,19 @@ class Init {
       case wire::Type::kPing:
         return link_.send(wire::Type::kPong, 0,
                           wire::encode(wire::Number{static_cast<uint32_t>(all_processes().size() + 1)}));
+      case wire::Type::kGitFiles:
+        return write_git_files(wire::decode<wire::GitFiles>(frame.payload));
       case wire::Type::kDial:
         return network_.dial(frame.id, wire::decode<wire::Dial>(frame.payload));
       default:
         throw Error("the host sent an unknown message");
     }
+  }
+
+  void write_git_files(const wire::GitFiles& files) const {
+    const CreatingForCommands owner(setup_);
+    write_unless_empty(wire::kGitConfigPath, files.config);
+    write_unless_empty(wire::kGitIgnorePath, files.ignore);
   }
 
   void set_up(wire::Setup setup) {
@@ -79,9 +89,7 @@ class Init {
     // reason.
     if (report.init.no_new_privileges) install_second_filter(setup_.forbid_setid);
     if (setup_.proxy) network_.open_proxy();
-    const CreatingForCommands owner(setup_);
-    write_unless_empty(wire::kGitConfigPath, setup_.git_config);
-    write_unless_empty(wire::kGitIgnorePath, setup_.git_ignore);
+    write_git_files(setup_.git);
     link_.send(wire::Type::kReport, 0, wire::encode(report));
   }
 

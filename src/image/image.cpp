@@ -97,6 +97,10 @@ std::string what_there_is(const Store& store) {
 
 }  // namespace
 
+std::string Image::identity() const {
+  return fmt::format("{}\n{}\n{}", name, HostPath(rootfs).name(), join(env, "\n"));
+}
+
 bool Image::is_in_store() const {
   return is_still_at(*lease, rootfs);
 }

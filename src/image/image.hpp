@@ -32,9 +32,8 @@ struct Image {
   // False once somebody has deleted the rootfs from under the lease, even if another has been put in its
   // place.
   [[nodiscard]] bool is_in_store() const;
-  [[nodiscard]] bool same_as(const Image& other) const {
-    return name == other.name && rootfs == other.rootfs && env == other.env;
-  }
+  // Equal for two that would give the same sandbox, in whichever store they are.
+  [[nodiscard]] std::string identity() const;
 };
 
 // Unpacks `builtin` and `host` on first use, and pulls a missing image if the policy says so; `watcher` can

@@ -8,7 +8,6 @@
 #include "base/text.hpp"
 #include "session/client.hpp"
 #include "session/one_shot.hpp"
-#include "session/shared.hpp"
 #include "state/estop.hpp"
 #include "workspace/copy/patch.hpp"
 
@@ -137,7 +136,7 @@ std::unique_ptr<Runner> SandboxTools::open_runner(const std::string& image_name,
   try {
     std::unique_ptr<Runner> runner;
     if (factory_.policy().shared) {
-      runner = connect_to_shared_sandbox(factory_, image.name, watcher);
+      runner = shared_.connect(image, watcher);
     } else {
       auto fresh = std::make_unique<OneShot>(factory_, &pool_);
       fresh->prepare(image, watcher);

@@ -6,7 +6,7 @@
 #include "mcp/tool_arguments.hpp"
 #include "mcp/tools.hpp"
 #include "sandbox/pool.hpp"
-#include "session/runner.hpp"
+#include "session/shared.hpp"
 
 namespace ironctl::mcp {
 
@@ -30,6 +30,7 @@ class SandboxTools final : public Tools {
   SandboxFactory factory_;
   Pool pool_;
   Sessions sessions_;
+  SharedSandboxes shared_{factory_};
   std::atomic<bool> last_boot_worked_ = false;
 };
 

@@ -71,6 +71,7 @@ std::string describe_lifetime(const SandboxPlan& plan) {
   }
   return fmt::format(
       "Run a shell command in a gVisor sandbox and get its exit code, stdout and stderr. All calls share it, "
+      "unless they name a session or another image, "
       "so background processes, file locks and /tmp last, until it has had no call for {} s.",
       in_seconds(plan.policy.shared_idle));
 }

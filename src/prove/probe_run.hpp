@@ -24,7 +24,7 @@ struct Stage {
   SandboxFactory& factory;
   Policy policy;
   Image image;  // with the probe mounted
-  std::string copy;
+  HostPath copy;
   std::string secret;
   Watcher watcher;
 };

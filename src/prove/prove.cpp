@@ -112,7 +112,8 @@ Stage set_stage(SandboxFactory& factory, Image image, const Canaries& canaries, 
                           .immutable = true});
   image.mounts.push_back({.source = HostPath(canaries.shown), .destination = GuestPath(kShownPath)});
   const bool copied = policy.is_copy_mode();
-  return {factory, std::move(policy), std::move(image), copied ? canaries.blank : "", secret, watcher};
+  return {factory, std::move(policy), std::move(image), HostPath(copied ? canaries.blank : ""), secret,
+          watcher};
 }
 
 void run_trials(const Stage& stage, const Canaries& canaries, Proofs& proofs) {

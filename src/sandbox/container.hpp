@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/poller.hpp"
+#include "wire/messages.hpp"
 
 namespace ironctl {
 
@@ -38,8 +39,13 @@ class Container {
 
   [[nodiscard]] virtual bool out_of_memory() const = 0;
   [[nodiscard]] virtual Clock::duration memory_check_interval() const = 0;
-  // Something outside has ended it or must end it: a stop, a kill, or the removal of what it runs on.
-  [[nodiscard]] virtual std::optional<std::string> reason_to_end() const = 0;
+  // Something outside has ended it or must end it: a stop, a kill, the removal of what it runs on, or a new
+  // git hook that it could write.
+  [[nodiscard]] virtual std::optional<std::string> reason_to_end() = 0;
+  // A mount that shows what the host has since replaced. That does no harm, but a new sandbox would differ.
+  [[nodiscard]] virtual std::optional<std::string> find_replaced_mount() const = 0;
+  // The user's git identity and ignore file, if they have changed since the last time.
+  virtual std::optional<wire::GitFiles> take_new_git_files() = 0;
   // For `ps` and `stats`. Nothing means that the init does not answer.
   virtual void publish_process_count(std::optional<uint32_t> count) = 0;
 

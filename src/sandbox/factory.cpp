@@ -17,8 +17,8 @@ FilePlan plan_files(const Policy& policy, const Locations& locations, const Imag
     programs.push_back(guest);
     for (const std::string& place : Runsc::places(policy)) programs.push_back(place);
   }
-  auto view = std::make_unique<HostView>(HostView::Inputs{
-      policy, locations, image.mounts, programs, HostPath(options.copy), HostPath(options.package_cache)});
+  auto view = std::make_unique<HostView>(
+      HostView::Inputs{policy, locations, image.mounts, programs, options.copy, options.package_cache});
   std::vector<Mount> mounts = view->mounts();
   mounts.push_back({.source = HostPath(guest), .destination = GuestPath(kInitPath), .immutable = true});
   try {

@@ -7,9 +7,9 @@ namespace ironctl {
 struct BootOptions {
   bool ahead = false;   // no command is waiting for it
   std::string session;  // if set, the sandbox lasts
-  std::string copy;     // of the workspace, in copy mode
+  HostPath copy;        // of the workspace, in copy mode
   // Empty for none. The caller holds the PackageCache while commands run.
-  std::string package_cache;
+  HostPath package_cache;
   // In place of the factory's.
   const Policy* policy = nullptr;
 };

@@ -91,7 +91,7 @@ bool Pool::maintain(Warm& warm) {
   }
 }
 
-std::unique_ptr<BootingSandbox> Pool::take(const Image& image, const std::string& package_cache) {
+std::unique_ptr<BootingSandbox> Pool::take(const Image& image, const HostPath& package_cache) {
   std::unique_lock lock(mutex_);
   demand_.note_call(image.name, Clock::now());
   if (!refill_at_) refill_at_ = Clock::now() + kRefillDelay;
@@ -102,7 +102,8 @@ std::unique_ptr<BootingSandbox> Pool::take(const Image& image, const std::string
       continue;
     RunscContainer& container = warm.sandbox->container();
     // The name may have been given to another image since.
-    if (container.reason_to_end() || container.is_stale() || !warm.sandbox->plan().image.same_as(image)) {
+    if (container.reason_to_end() || container.is_stale() ||
+        warm.sandbox->plan().image.identity() != image.identity()) {
       evict(warm, "it is out of date");
     } else {
       found = std::move(warm.sandbox);
@@ -147,7 +148,7 @@ void Pool::refill() {
   });
 }
 
-std::vector<std::string> Pool::make_room(const std::string& package_cache) {
+std::vector<std::string> Pool::make_room(const HostPath& package_cache) {
   std::vector<std::string> lacking = demand_.places(Clock::now());
   for (Warm& warm : waiting_) {
     const auto place = std::ranges::find(lacking, warm.sandbox->plan().image.name);
@@ -166,7 +167,7 @@ void Pool::fill() {
   const Watcher give_up = [this](Poller& poller) {
     poller.on_readable(closing_.fd(), [] { throw Error("the server is ending"); });
   };
-  const std::string cache = PackageCache::predict(factory_.policy(), factory_.locations());
+  const HostPath cache = PackageCache::predict(factory_.policy(), factory_.locations());
   std::unique_lock lock(mutex_);
   const std::vector<std::string> lacking = make_room(cache);
   lock.unlock();

@@ -19,7 +19,7 @@ class Pool {
 
   // The one with this image and package cache that has been booting longest, or a new one. It may not be
   // ready yet. Its replacement boots when it is discarded, or after a moment if that comes first.
-  std::unique_ptr<BootingSandbox> take(const Image& image, const std::string& package_cache);
+  std::unique_ptr<BootingSandbox> take(const Image& image, const HostPath& package_cache);
   // Removes a used sandbox in the background.
   void discard(std::unique_ptr<Sandbox> sandbox);
 
@@ -30,7 +30,7 @@ class Pool {
  private:
   struct Warm {
     std::unique_ptr<BootingSandbox> sandbox;
-    std::string package_cache;
+    HostPath package_cache;
     std::optional<Clock::time_point> pause_at;
   };
 
@@ -41,7 +41,7 @@ class Pool {
   // These need the mutex.
   void evict(Warm& warm, std::string_view reason);
   // Evicts what is not wanted any more, and names the images that are lacking.
-  std::vector<std::string> make_room(const std::string& package_cache);
+  std::vector<std::string> make_room(const HostPath& package_cache);
   // Returns whether it was evicted and should be replaced.
   bool maintain(Warm& warm);
   // The maintenance thread: checks and pauses waiting sandboxes, and replaces those that have gone stale.

@@ -99,7 +99,7 @@ Result Process::result(Clock::time_point now) const {
   if (ending_) {
     result.outcome = ending_->outcome;
     result.exit_code = ending_->outcome == Outcome::kTimedOut ? kExitTimedOut : kExitKilled;
-    result.notes.push_back(ending_->reason);
+    result.notes.push_back(ending_->reason + (ending_->advice.empty() ? "" : ". " + ending_->advice));
   }
   return result;
 }

@@ -9,6 +9,8 @@ namespace ironctl {
 struct Ending {
   Outcome outcome = Outcome::kKilled;
   std::string reason;
+  // Only for a command that this has cut short. A later one, which is told the reason, must not follow it.
+  std::string advice;
 };
 
 // The state of one command, as the host sees it. It does no I/O and reads no clock: its Sandbox tells it what

@@ -88,11 +88,22 @@ void RunscContainer::start_runsc(const Fd& control) {
 
 wire::Setup RunscContainer::make_setup() {
   wire::Setup setup = plan_.guest_setup();
-  if (plan_.policy.workspace.empty()) return setup;
-  if (plan_.policy.writes_to_host()) git_ = GitIdentity::for_workspace(plan_.policy);
-  setup.git_config = git_.as_config(wire::kGitIgnorePath);
-  setup.git_ignore = git_.ignored + "\n" + launch_.view->hidden_in_workspace();
+  if (!plan_.policy.workspace.empty()) setup.git = read_git_files();
   return setup;
+}
+
+wire::GitFiles RunscContainer::read_git_files() {
+  if (plan_.policy.writes_to_host()) git_ = GitIdentity::for_workspace(plan_.policy);
+  return {git_.as_config(wire::kGitIgnorePath), git_.ignored + "\n" + launch_.view->hidden_in_workspace()};
+}
+
+std::optional<wire::GitFiles> RunscContainer::take_new_git_files() {
+  return git_.sources.changed() ? std::optional(read_git_files()) : std::nullopt;
+}
+
+std::optional<std::string> RunscContainer::find_replaced_mount() const {
+  const std::optional<HostPath> source = launch_.view->find_replaced_mount();
+  return source ? std::optional(source->str()) : std::nullopt;
 }
 
 std::string RunscContainer::finish_boot(const wire::Report& report) {
@@ -151,7 +162,7 @@ void RunscContainer::kill_and_wait() {
   process_->end();
 }
 
-std::optional<std::string> RunscContainer::reason_to_end() const {
+std::optional<std::string> RunscContainer::reason_to_end() {
   if (is_estop_set(launch_.locations.state)) return std::string(kStoppedByEstop);
   if (was_asked_to_stop(bundle())) return std::string(kStoppedOnRequest);
   // Without its record, neither `ps` nor the emergency stop would find it.
@@ -160,6 +171,9 @@ std::optional<std::string> RunscContainer::reason_to_end() const {
     return "the image's files were removed from the store, so the sandbox was ended";
   if (launch_.view->workspace_was_replaced())
     return "the workspace was removed or replaced on the host, so the sandbox was ended";
+  // One for a single command was checked when it was taken.
+  if (const auto hook = plan_.is_lasting() ? launch_.view->find_unprotected_hook(plan_.policy) : std::nullopt)
+    return *hook + ", so the sandbox was ended";
   if (process_->has_ended()) return std::string(kSandboxDied);
   return std::nullopt;
 }

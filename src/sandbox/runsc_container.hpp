@@ -41,7 +41,9 @@ class RunscContainer final : public Container {
   void set_paused(bool paused) override { freezer_.set(process_->pid(), paused); }
   [[nodiscard]] bool out_of_memory() const override { return limits_.out_of_memory(); }
   [[nodiscard]] Clock::duration memory_check_interval() const override { return limits_.check_interval(); }
-  [[nodiscard]] std::optional<std::string> reason_to_end() const override;
+  [[nodiscard]] std::optional<std::string> reason_to_end() override;
+  [[nodiscard]] std::optional<std::string> find_replaced_mount() const override;
+  std::optional<wire::GitFiles> take_new_git_files() override;
   void publish_process_count(std::optional<uint32_t> count) override;
   [[nodiscard]] int file_events_fd() const override { return launch_.view->fd(); }
   std::optional<std::string> check_files() override { return launch_.view->exposure(); }
@@ -63,6 +65,7 @@ class RunscContainer final : public Container {
 
  private:
   void start_runsc(const Fd& control);
+  wire::GitFiles read_git_files();
 
   Launch launch_;
   const SandboxPlan& plan_ = *launch_.plan;

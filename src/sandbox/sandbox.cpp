@@ -69,6 +69,8 @@ Sandbox::Id Sandbox::spawn(Command command) {
   if (ending_) throw Error("the sandbox has ended: " + ending_->reason);
   if (!plan_->is_lasting() && next_id_ > 1) throw Error("this sandbox runs only one command");
   validate_command(command, plan_->image);
+  if (const auto git = container_->take_new_git_files())
+    link_->send(wire::Type::kGitFiles, 0, wire::encode(*git));
   const Id id = next_id_;
   link_->send(wire::Type::kStart, id, wire::encode(start_message(command, *plan_)));
   ++next_id_;
@@ -234,7 +236,8 @@ void Sandbox::check_memory() {
 
 bool Sandbox::check_files() {
   const auto exposure = container_->check_files();
-  if (exposure) close({.reason = *exposure + ", so the sandbox was ended. Run the command again"});
+  if (exposure)
+    close({.reason = *exposure + ", so the sandbox was ended", .advice = "Run the command again"});
   return !exposure;
 }
 
@@ -287,6 +290,8 @@ void Sandbox::quarantine_new_paths(bool thorough) {
   // What appears while no command has a process is the user's own.
   if (is_idle()) return;
   for (std::string& note : container_->quarantine_new_paths(thorough)) {
+    // It may be long before a result can carry it.
+    log(LogLevel::kWarning, container_->name() + ": " + note);
     if (notes_.size() < kMostNotes) notes_.push_back(std::move(note));
   }
 }

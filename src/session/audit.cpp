@@ -52,6 +52,7 @@ AuditEntry::AuditEntry(std::string state, const Sandbox& sandbox, const std::str
              {"name", name},
              {"command", command.argv.empty() ? command.script : join(command.argv, " ")}};
   if (!command.argv.empty()) entry["argv"] = command.argv;
+  if (command.timeout) entry["timeout_seconds"] = std::chrono::duration<double>(*command.timeout).count();
   entry.update({{"image", sandbox.plan().image.name},
                 {"policy", policy_summary(sandbox.plan().policy)},
                 {"outcome", "killed"},

@@ -22,10 +22,10 @@ Error not_running(const SessionDir& dir) {
                     quote(dir.name()), dir.name()));
   }
   const SessionRecord record = dir.record();
-  return Error(fmt::format("the session {} is not running ({}). {}", quote(dir.name()),
-                           record.reason_for_end(),
-                           record.shared ? "The next call with --shared starts it again"
-                                         : "`ironctl start --name " + dir.name() + "` takes it up again"));
+  return Error(
+      fmt::format("the session {} is not running ({}). {}", quote(dir.name()), record.reason_for_end(),
+                  record.is_shared() ? "The next call with --shared starts it again"
+                                     : "`ironctl start --name " + dir.name() + "` takes it up again"));
 }
 
 }  // namespace
@@ -79,7 +79,10 @@ void SupervisorClient::wait_until(const std::function<bool()>& done, Clock::dura
 }
 
 void SupervisorClient::handle(const wire::Frame& frame) {
-  if (frame.type == session_protocol::kMatch) matches_ = true;
+  if (frame.type == session_protocol::kMatch) {
+    match_ = wire::decode<session_protocol::Match>(frame.payload);
+    matches_ = true;
+  }
   if (frame.type == session_protocol::kMismatch) matches_ = false;
   if (frame.type == session_protocol::kGreeting)
     greeting_ = wire::decode<session_protocol::Greeting>(frame.payload);

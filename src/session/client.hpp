@@ -29,6 +29,7 @@ class SupervisorClient final : public Runner {
   SupervisorClient(Fd socket, std::string supervisor);
 
   Answer claim(const session_protocol::Claim& claim, Clock::duration patience, const Watcher& watcher);
+  [[nodiscard]] const session_protocol::Match& match() const { return match_; }
   // Whether it has a sandbox for the command. Throws if it speaks another version of the protocol.
   bool await_greeting(const Watcher& watcher);
   void shape_result(ResultShape shape) { shape_ = std::move(shape); }
@@ -47,6 +48,7 @@ class SupervisorClient final : public Runner {
   std::string supervisor_;
   std::optional<wire::Link> link_;
   std::optional<bool> matches_;
+  session_protocol::Match match_;
   std::optional<session_protocol::Greeting> greeting_;
   ResultShape shape_;
   std::optional<session_protocol::Reply> reply_;

@@ -88,6 +88,16 @@ std::vector<std::string> describe_process(const Policy& policy) {
 
 }  // namespace
 
+std::string SupervisorKey::make_verifier() const {
+  const std::string salt = random_hex(16);
+  return salt + ":" + digest_of({salt, fingerprint});
+}
+
+bool SupervisorKey::matches(const std::string& verifier) const {
+  const std::string salt = verifier.substr(0, verifier.find(':'));
+  return verifier == salt + ":" + digest_of({salt, fingerprint});
+}
+
 SupervisorKey SupervisorKey::for_shared_sandbox(const Policy& policy, const Locations& locations) {
   std::vector<std::string> parts{policy.seccomp.json};
   for (const Setting& setting : all_settings()) {

@@ -13,6 +13,11 @@ struct SupervisorKey {
   // memory and crosses only the supervisor's socket.
   std::string fingerprint;
 
+  // A salted digest of the fingerprint, for a record that only this user can read. By it, a caller knows the
+  // stopped sandbox that was its own.
+  [[nodiscard]] std::string make_verifier() const;
+  [[nodiscard]] bool matches(const std::string& verifier) const;
+
   // All of the policy that shapes a sandbox, however it was given. What applies to a single call, such as the
   // timeout, is left out, and so is the caller's environment: an editor and a terminal must find one sandbox.
   static SupervisorKey for_shared_sandbox(const Policy& policy, const Locations& locations);

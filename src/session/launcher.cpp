@@ -101,12 +101,12 @@ struct Fields<Locations> {
 template <>
 struct Fields<SupervisorOrders> {
   static void visit(SupervisorOrders& orders, auto& field) {
-    auto& [session, record, label, fingerprint, idle_limit, owned] = orders;
-    auto& [image, profile, workspace, deny_paths, policy_files, flags, directory, transient, shared,
-           supervisor, supervisor_birth, ended, reason] = record;
-    field(session, label, fingerprint, idle_limit, owned);
-    field(image, profile, workspace, deny_paths, policy_files, flags, directory, transient, shared,
-          supervisor, supervisor_birth, ended, reason);
+    auto& [session, record, label, fingerprint, first_notes, idle_limit, owned] = orders;
+    auto& [image, profile, workspace, deny_paths, policy_files, flags, directory, transient, verifier,
+           supervisor, supervisor_birth, ended, reason, notes] = record;
+    field(session, label, fingerprint, first_notes, idle_limit, owned);
+    field(image, profile, workspace, deny_paths, policy_files, flags, directory, transient, verifier,
+          supervisor, supervisor_birth, ended, reason, notes);
   }
 };
 

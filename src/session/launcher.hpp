@@ -13,6 +13,7 @@ struct SupervisorOrders {
   SessionRecord record;
   std::string label;
   std::string fingerprint;
+  std::vector<std::string> first_notes;
   std::optional<std::chrono::milliseconds> idle_limit;
   // It ends when its SupervisorHandle does, however that comes about.
   bool owned = false;
@@ -23,7 +24,7 @@ class SupervisorHandle {
  public:
   struct Farewell {
     std::string reason;
-    std::string note;  // on the changes that it has kept, if any
+    std::string note;  // on what it has kept or quarantined, if anything
 
     void visit(auto& field) { field(reason, note); }
   };

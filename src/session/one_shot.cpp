@@ -12,7 +12,7 @@ OneShot::~OneShot() {
 
 void OneShot::prepare(const Image& image, const Watcher& watcher) {
   refuse_if_estop_set(factory_.locations().state);
-  std::string copy;
+  HostPath copy;
   if (factory_.policy().is_copy_mode()) {
     copy_lock_ = copy_.emplace(factory_.locations().state, "changes-" + random_hex(4)).try_lock();
     SessionRecord record = SessionRecord::for_policy(factory_.policy(), image.name);

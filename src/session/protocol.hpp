@@ -38,7 +38,21 @@ struct Claim {
   std::string fingerprint;
   bool only_asking = false;  // it wants no sandbox
 
-  void visit(auto& field) { field(fingerprint, only_asking); }
+  // The Image::identity() that a boot of its own would have. Empty if any will do.
+  std::string image;
+
+  void visit(auto& field) { field(fingerprint, only_asking, image); }
+};
+
+// A standby's is empty.
+struct Match {
+  std::string sandbox;  // differs for each boot
+  bool unused = false;  // no command has run there yet
+  // For whoever has not used this sandbox before, such as what was lost with the one before it.
+  std::vector<std::string> first_notes;
+  std::vector<std::string> notes;
+
+  void visit(auto& field) { field(sandbox, unused, first_notes, notes); }
 };
 
 struct Greeting {

@@ -12,8 +12,8 @@ constexpr std::chrono::milliseconds kSaveInterval{200};
 
 constexpr std::string_view kOverlapNote =
     "another sandbox ran a command in this workspace at the same time. File locks do not hold between "
-    "sandboxes, so a database or a build directory that both used may be damaged. With --shared (for "
-    "ironctl-sh, IRONCTL_SHARED=1) all calls run in one sandbox";
+    "sandboxes, so a database or a build directory that both used may be damaged. Calls run in one sandbox "
+    "if they have --shared (for ironctl-sh, IRONCTL_SHARED=1) and the same workspace and policy";
 
 }  // namespace
 
@@ -29,16 +29,19 @@ Session::Session(std::unique_ptr<Sandbox> sandbox, Options options)
 
 Session::~Session() {
   try {
-    if (sandbox_->plan().is_lasting() || !unfinished_.empty()) {
-      Result last = sandbox_->close_and_wait({.reason = "ironctl gave the command up"});
-      for (const auto& [id, entry] : unfinished_) entry->finish(last);
-      for (const std::string& note : last.notes) unsaved_output_ += "ironctl: " + note + "\n";
-      save_output();
-    }
+    if (sandbox_->plan().is_lasting() || !unfinished_.empty()) close();
     if (options_.pool != nullptr) options_.pool->discard(std::move(sandbox_));
   } catch (const std::exception& error) {
     log(LogLevel::kError, options_.name + " was not closed in good order", error);
   }
+}
+
+std::vector<std::string> Session::close() {
+  Result last = sandbox_->close_and_wait({.reason = "ironctl gave the command up"});
+  for (const auto& [id, command] : std::exchange(unfinished_, {})) command.entry->finish(last);
+  for (const std::string& note : last.notes) unsaved_output_ += "ironctl: " + note + "\n";
+  save_output();
+  return last.notes;
 }
 
 Session::Id Session::start(Command command) {
@@ -49,24 +52,24 @@ Session::Id Session::start(Command command) {
   const Policy& policy = sandbox_->plan().policy;
   if (policy.has_live_workspace() && (!workspace_use_ || unfinished_.empty()))
     workspace_use_.emplace(options_.state, policy.workspace);
-  auto entry = std::make_unique<AuditEntry>(options_.state, *sandbox_, options_.name, command);
+  Unfinished started{.others = workspace_use_ ? workspace_use_->observe() : WorkspaceUse::Observation()};
+  started.entry = std::make_unique<AuditEntry>(options_.state, *sandbox_, options_.name, command);
   const Id id = sandbox_->spawn(std::move(command));
-  unfinished_.emplace(id, std::move(entry));
+  unfinished_.emplace(id, std::move(started));
   return id;
 }
 
 std::optional<Result> Session::take_result(Id id) {
   std::optional<Result> result = sandbox_->take_result(id);
   if (!result) return std::nullopt;
-  const std::unique_ptr<AuditEntry> entry = std::move(unfinished_.extract(id).mapped());
-  if (!sandbox_->plan().is_lasting()) {
-    if (workspace_use_ && workspace_use_->overlapped()) result->notes.emplace_back(kOverlapNote);
-    // Before the caller hears of the end, so that its next call finds the same cache free.
-    options_.package_cache = {};
-  }
+  const Unfinished command = std::move(unfinished_.extract(id).mapped());
+  if (workspace_use_ && workspace_use_->overlapped_since(command.others))
+    result->notes.emplace_back(kOverlapNote);
+  // Before the caller hears of the end, so that its next call finds the same cache free.
+  if (!sandbox_->plan().is_lasting()) options_.package_cache = {};
   if (unfinished_.empty()) workspace_use_.reset();
   if (options_.amend_result) options_.amend_result(*result);
-  entry->finish(*result);
+  command.entry->finish(*result);
   save_output();
   return result;
 }
@@ -88,7 +91,7 @@ void Session::save_output() {
 }
 
 std::unique_ptr<Session> open_fresh_session(SandboxFactory& factory, Pool* pool, const Image& image,
-                                            const Watcher& watcher, const std::string& copy,
+                                            const Watcher& watcher, const HostPath& copy,
                                             std::function<void(Result&)> amend_result) {
   PackageCache cache = PackageCache::acquire(factory.policy(), factory.locations(), false);
   auto sandbox = boot_sandbox(

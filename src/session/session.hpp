@@ -40,13 +40,20 @@ class Session {
   // Once the command has ended and its output is delivered. It has been audited by then.
   std::optional<Result> take_result(Id id);
   void watch(Poller& poller);
+  // Does now what the destructor would. Returns the notes that no result has carried.
+  std::vector<std::string> close();
 
  private:
+  struct Unfinished {
+    std::unique_ptr<AuditEntry> entry;
+    WorkspaceUse::Observation others;
+  };
+
   void save_output();
 
   std::unique_ptr<Sandbox> sandbox_;
   Options options_;
-  std::map<Id, std::unique_ptr<AuditEntry>> unfinished_;
+  std::map<Id, Unfinished> unfinished_;
   std::optional<WorkspaceUse> workspace_use_;  // while there are any
   std::string unsaved_output_;
   Clock::time_point next_save_;
@@ -55,7 +62,7 @@ class Session {
 // A session for one command, from the pool if there is one. `copy` is the workspace's, in copy mode.
 // `watcher` can give the boot up by throwing.
 std::unique_ptr<Session> open_fresh_session(SandboxFactory& factory, Pool* pool, const Image& image,
-                                            const Watcher& watcher, const std::string& copy = {},
+                                            const Watcher& watcher, const HostPath& copy = {},
                                             std::function<void(Result&)> amend_result = {});
 
 }  // namespace ironctl

@@ -6,6 +6,7 @@
 
 #include "base/log.hpp"
 #include "base/state_dir.hpp"
+#include "base/text.hpp"
 #include "session/client.hpp"
 #include "session/identity.hpp"
 #include "session/launcher.hpp"
@@ -20,37 +21,75 @@ constexpr size_t kMaxSharedSandboxes = 32;
 constexpr std::chrono::minutes kStartPatience{10};
 
 // What is left of a call's policy once the settings that apply only to that call are taken out.
-Policy policy_of_sandbox(Policy policy, const std::string& image) {
-  policy.image = image;
+Policy policy_of_sandbox(Policy policy, const Image& image) {
+  policy.image = image.name;
   policy.timeout.reset();
   policy.origins.erase("timeout");
   return policy;
 }
 
+std::string describe_loss(const Policy& policy, std::string_view reason) {
+  return fmt::format(
+      "this is a new shared sandbox, as the last one had ended ({}). Its background processes and its files "
+      "in /tmp "
+      "and the home directory are lost{}",
+      reason, policy.workspace.empty() ? "" : "; what it wrote in the workspace is still there");
+}
+
+// Nothing for a session that is damaged, or is just being made or removed.
+std::optional<SessionRecord> shared_record(const SessionDir& dir) {
+  try {
+    if (!dir.name().starts_with(kSharedPrefix)) return std::nullopt;
+    SessionRecord record = dir.record();
+    return record.is_shared() ? std::optional(std::move(record)) : std::nullopt;
+  } catch (const Error& error) {
+    log(LogLevel::kDebug, dir.name() + " is passed over", error);
+    return std::nullopt;
+  }
+}
+
 // Finds or starts one shared sandbox. It is a session named after the key's label. Policies that differ only
 // in the values of variables have the same label, so the second and later of those have a number too.
-class SharedSandbox {
+class SharedSandboxSearch {
  public:
-  SharedSandbox(SandboxFactory& factory, const std::string& image, const Watcher& watcher)
+  struct Found {
+    std::unique_ptr<SupervisorClient> client;
+    std::string session;
+    bool waited_for_boot = false;
+  };
+
+  SharedSandboxSearch(SandboxFactory& factory, const Image& image, const Watcher& watcher)
       : factory_(factory),
         state_(factory.locations().state),
+        image_(image),
         policy_(policy_of_sandbox(factory.policy(), image)),
         key_(SupervisorKey::for_shared_sandbox(policy_, factory.locations())),
         name_(std::string(kSharedPrefix) + key_.label),
         watcher_(watcher) {}
 
-  std::unique_ptr<Runner> connect() {
+  Found run() {
+    constexpr int kMostStarts = 3;
     // Whoever could write there could answer in a supervisor's place.
     make_private_dir(state_);
-    for (int starts = 0; Clock::now() < deadline_;) {
+    const auto deadline = Clock::now() + kStartPatience;
+    Fd start_lock;
+    for (int round = 0, starts = 0; Clock::now() < deadline; ++round) {
       refuse_if_estop_set(state_);
       bool in_transition = false;
-      if (auto client = join(in_transition)) return client;
-      if (in_transition || (!start_lock_ && !take_start_lock())) {
+      if (Found found = find_running(in_transition); found.client) {
+        found.waited_for_boot = round > 0;
+        return found;
+      }
+      if (in_transition) {
         pause();
-      } else if (std::exchange(searched_under_lock_, true)) {
-        if (++starts > 3) throw Error("the shared sandbox ends as soon as it has started. See `ironctl ps`");
+      } else if (!start_lock) {
+        // With the lock it searches once more, as somebody may have started one just before.
+        start_lock = try_start_lock();
+        if (!start_lock) pause();
+      } else if (++starts <= kMostStarts) {
         start();
+      } else {
+        throw Error("the shared sandbox ends as soon as it has started. `ironctl ps --json` has the reason");
       }
     }
     throw Error(fmt::format(
@@ -58,8 +97,9 @@ class SharedSandbox {
   }
 
  private:
-  // Null if no running one has this key. `in_transition` is set if one might, but cannot say so just now.
-  std::unique_ptr<Runner> join(bool& in_transition) {
+  // No client if no running one has this key. `in_transition` is set if one might, but cannot say so just
+  // now.
+  Found find_running(bool& in_transition) const {
     for (const std::string& name : list_dir_if_exists(StateDir(state_).sessions())) {
       if (!name.starts_with(name_)) continue;
       const SessionDir dir(state_, name);
@@ -69,7 +109,8 @@ class SharedSandbox {
         continue;
       }
       auto client = std::make_unique<SupervisorClient>(std::move(socket), "the supervisor of " + name);
-      const auto answer = client->claim({key_.fingerprint}, SupervisorClient::kPatience, watcher_);
+      const auto answer = client->claim({.fingerprint = key_.fingerprint, .image = image_.identity()},
+                                        SupervisorClient::kPatience, watcher_);
       if (answer == SupervisorClient::Answer::kMismatch) continue;
       if (answer == SupervisorClient::Answer::kSilent) {
         throw Error(
@@ -77,23 +118,19 @@ class SharedSandbox {
                         "Try again, or use `ironctl stop {0}`",
                         name));
       }
-      if (answer == SupervisorClient::Answer::kMatch && client->await_greeting(watcher_)) {
-        client->shape_result({.max_output = policy_.max_output,
-                              .notes = notes_,
-                              .session = policy_.is_copy_mode() ? name : ""});
-        return client;
-      }
+      if (answer == SupervisorClient::Answer::kMatch && client->await_greeting(watcher_))
+        return {std::move(client), name};
       in_transition = true;
     }
-    return nullptr;
+    return {};
   }
 
-  // One caller at a time may start a sandbox of this label, and only after a search under that lock.
-  bool take_start_lock() {
+  // One caller at a time may start a sandbox of this label. Empty if another is doing that.
+  [[nodiscard]] Fd try_start_lock() const {
     Fd file = open_at(AT_FDCWD, StateDir(state_).start_lock(), O_RDWR | O_CREAT);
-    if (!lock_byte(file, static_cast<off_t>(std::stoull(key_.label, nullptr, 16)), F_WRLCK)) return false;
-    start_lock_ = std::move(file);
-    return true;
+    return lock_byte(file, static_cast<off_t>(std::stoull(key_.label, nullptr, 16)), F_WRLCK)
+               ? std::move(file)
+               : Fd();
   }
 
   void pause() const {
@@ -103,65 +140,90 @@ class SharedSandbox {
     poller.wait();
   }
 
-  void start() {
-    const auto is_shared = [](const SessionDir& dir) {
-      return dir.name().starts_with(kSharedPrefix) && dir.is_running();
-    };
-    if (static_cast<size_t>(std::ranges::count_if(SessionDir::all(state_), is_shared)) >=
-        kMaxSharedSandboxes) {
+  void start() const {
+    std::optional<SessionDir> dir;
+    SupervisorOrders orders{.record = SessionRecord::for_policy(policy_, policy_.image),
+                            .fingerprint = key_.fingerprint,
+                            .idle_limit = policy_.shared_idle};
+    size_t running = 0;
+    std::vector<std::string> neighbours;
+    for (const SessionDir& other : SessionDir::all(state_)) {
+      const std::optional<SessionRecord> record = shared_record(other);
+      if (!record) continue;
+      if (other.is_running()) {
+        ++running;
+        if (!policy_.workspace.empty() && record->directory == policy_.workspace.str())
+          neighbours.push_back(other.name());
+      } else if (key_.matches(record->verifier)) {
+        dir = other;
+        orders.first_notes = record->notes;
+        orders.first_notes.insert(orders.first_notes.begin(),
+                                  describe_loss(policy_, record->reason_for_end()));
+      }
+    }
+    if (running >= kMaxSharedSandboxes) {
       throw Error(
           fmt::format("{} shared sandboxes are running, which is the limit. `ironctl ps` lists them, and "
                       "`ironctl stop NAME` ends one",
                       kMaxSharedSandboxes));
     }
-    for (int number = 1;; ++number) {
-      const SessionDir dir(state_, number == 1 ? name_ : fmt::format("{}-{}", name_, number));
-      Fd lock = dir.is_running() ? Fd() : dir.try_lock();
-      if (!lock) continue;
-      const std::optional<SessionRecord> earlier =
-          dir.has_record() ? std::optional(dir.record()) : std::nullopt;
-      // Somebody has given that name to a session of their own.
-      if (earlier && !earlier->shared) continue;
-      return launch(dir, std::move(lock), earlier);
+    const std::string neighbour_note = fmt::format(
+        "this workspace also has a shared sandbox under another policy, with its own processes, ports and "
+        "locks. "
+        "`ironctl stop {}` ends it",
+        join(neighbours, " "));
+    if (!neighbours.empty()) orders.first_notes.push_back(neighbour_note);
+
+    for (int number = 1; !dir; ++number) {
+      const SessionDir unused(state_, number == 1 ? name_ : fmt::format("{}-{}", name_, number));
+      if (!exists(unused.path())) dir = unused;
+    }
+    try {
+      launch(*dir, std::move(orders));
+    } catch (const Error& error) {
+      if (neighbours.empty()) throw;
+      throw Error(fmt::format("{}. Note that {}", error.what(), neighbour_note), error.code());
     }
   }
 
-  void launch(const SessionDir& dir, Fd lock, const std::optional<SessionRecord>& earlier) {
-    SessionRecord record = SessionRecord::for_policy(policy_, policy_.image);
-    record.transient = record.shared = true;
+  void launch(const SessionDir& dir, SupervisorOrders orders) const {
+    Fd lock = dir.try_lock();
+    // `rm` has it, and the next round looks again.
+    if (!lock) return;
+    orders.session = dir.name();
+    orders.record.transient = true;
+    orders.record.directory = policy_.workspace;
+    orders.record.verifier = key_.make_verifier();
     log(LogLevel::kInfo, "starting the shared sandbox " + dir.name());
-    SupervisorHandle(factory_, policy_,
-                     {.session = dir.name(),
-                      .record = record,
-                      .fingerprint = key_.fingerprint,
-                      .idle_limit = policy_.shared_idle},
-                     std::move(lock))
-        .await_ready(watcher_);
-    if (!earlier || !notes_.empty()) return;
-    notes_.push_back(
-        fmt::format("this call started a new shared sandbox, as the last one had ended ({}). Its background "
-                    "processes and its files in /tmp and the home directory are lost{}",
-                    earlier->reason_for_end(),
-                    policy_.workspace.empty() ? "" : "; what it wrote in the workspace is still there"));
+    SupervisorHandle(factory_, policy_, orders, std::move(lock)).await_ready(watcher_);
   }
 
   SandboxFactory& factory_;
   const std::string& state_;
+  const Image& image_;
   const Policy policy_;
   const SupervisorKey key_;
   const std::string name_;
   const Watcher& watcher_;
-  const Clock::time_point deadline_ = Clock::now() + kStartPatience;
-  Fd start_lock_;
-  bool searched_under_lock_ = false;
-  std::vector<std::string> notes_;
 };
 
 }  // namespace
 
-std::unique_ptr<Runner> connect_to_shared_sandbox(SandboxFactory& factory, const std::string& image,
-                                                  const Watcher& watcher) {
-  return SharedSandbox(factory, image, watcher).connect();
+std::unique_ptr<Runner> SharedSandboxes::connect(const Image& image, const Watcher& watcher) {
+  const Policy& policy = factory_.policy();
+  auto [client, session, waited_for_boot] = SharedSandboxSearch(factory_, image, watcher).run();
+  const session_protocol::Match& match = client->match();
+  const std::lock_guard lock(mutex_);
+  const std::string last = std::exchange(last_sandbox_[image.name], match.sandbox);
+  const bool replaced = !last.empty() && last != match.sandbox;
+
+  std::vector<std::string> notes = match.notes;
+  if (match.unused || waited_for_boot || replaced)
+    notes.insert(notes.begin(), match.first_notes.begin(), match.first_notes.end());
+  if (replaced && match.first_notes.empty()) notes.push_back(describe_loss(policy, "its record is gone"));
+  client->shape_result(
+      {.max_output = policy.max_output, .notes = notes, .session = policy.is_copy_mode() ? session : ""});
+  return std::move(client);
 }
 
 }  // namespace ironctl

@@ -5,10 +5,22 @@
 
 namespace ironctl {
 
-// A runner in the shared sandbox of the factory's policy and this image. It starts that sandbox if there is
-// none; callers that come at once get the same one. If an earlier one has ended, the result says what was
-// lost. Nothing has run if this throws, which `watcher` can make it do.
-std::unique_ptr<Runner> connect_to_shared_sandbox(SandboxFactory& factory, const std::string& image,
-                                                  const Watcher& watcher);
+// One caller's way into the shared sandboxes of its policy, of which there is one for each image. Any thread
+// may use it. The factory must outlive it.
+class SharedSandboxes {
+ public:
+  explicit SharedSandboxes(SandboxFactory& factory) : factory_(factory) {}
+
+  // Starts the sandbox if there is none; callers that come at once get the same one. If it has taken the
+  // place of another, the result says what was lost: to the first call, to those that waited for the boot,
+  // and to the next call of each object that has used the old one. Nothing has run if this throws, as
+  // `watcher` can make it do.
+  std::unique_ptr<Runner> connect(const Image& image, const Watcher& watcher);
+
+ private:
+  SandboxFactory& factory_;
+  std::mutex mutex_;
+  std::map<std::string, std::string> last_sandbox_;  // by image
+};
 
 }  // namespace ironctl

@@ -88,7 +88,7 @@ bool end_all(const std::vector<RunRecord>& runs, const std::vector<SessionDir>& 
 
 }  // namespace
 
-void stop_sandbox(const std::string& state, const std::string& name) {
+std::vector<std::string> stop_sandbox(const std::string& state, const std::string& name) {
   std::vector<RunRecord> runs = list_runs(state);
   std::erase_if(
       runs, [&](const RunRecord& run) { return name.empty() || (run.name != name && run.session != name); });
@@ -103,6 +103,12 @@ void stop_sandbox(const std::string& state, const std::string& name) {
         fmt::format("{} has not ended yet: its owner, an MCP server or an exec, is busy or frozen. Try "
                     "again, or end that",
                     name));
+  }
+  try {
+    return runs.empty() || sessions.empty() ? std::vector<std::string>() : sessions[0].record().notes;
+  } catch (const Error& error) {
+    log(LogLevel::kDebug, name + " has left no notes", error);
+    return {};
   }
 }
 

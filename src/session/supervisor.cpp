@@ -161,15 +161,11 @@ void Supervisor::handle(Client& client, const wire::Frame& frame) {
 void Supervisor::claim(Client& client, const protocol::Claim& claim) {
   const bool matches =
       claim.fingerprint == options_.fingerprint || (claim.fingerprint.empty() && options_.lasting);
-  client.link->send(matches ? protocol::kMatch : protocol::kMismatch, 0);
-  client.link->flush();
   client.phase = Phase::kDismissed;
+  if (matches && options_.lasting) return admit_to_lasting(client, claim);
+  client.link->send(matches ? protocol::kMatch : protocol::kMismatch, 0, wire::encode(protocol::Match()));
+  client.link->flush();
   if (!matches || claim.only_asking || state_ != State::kServing) return;
-  if (options_.lasting) {
-    // A client that is turned away here can still go to another sandbox, as nothing has run.
-    if (options_.lasting->sandbox().verify()) greet(client, options_.lasting);
-    return;
-  }
   const auto has_session = [](const Client& other) {
     return other.session || other.phase == Phase::kOpening;
   };
@@ -187,6 +183,30 @@ void Supervisor::claim(Client& client, const protocol::Claim& claim) {
   client.phase = Phase::kOpening;
 }
 
+// A client that is turned away here can still go to another sandbox, as nothing has run.
+void Supervisor::admit_to_lasting(Client& client, const protocol::Claim& claim) {
+  Sandbox& sandbox = options_.lasting->sandbox();
+  protocol::Match match{sandbox.container().name(), unused_, options_.first_notes};
+  if (!sandbox.verify()) return;
+  const auto is_at_work = [](const Client& other) {
+    return other.phase == Phase::kGreeted || other.phase == Phase::kRunning;
+  };
+  // Whoever names a session wants that very one. Any other caller wants what a boot of its own would give.
+  std::optional<std::string> replaced;
+  if (!claim.fingerprint.empty()) replaced = sandbox.container().find_replaced_mount();
+  if (!claim.image.empty() && claim.image != sandbox.plan().image.identity())
+    replaced = "the image " + sandbox.plan().image.name;
+  if (replaced && std::ranges::none_of(clients_, is_at_work))
+    return stop(*replaced + " was replaced on the host");
+  if (replaced) {
+    match.notes.push_back(*replaced +
+                          " was replaced on the host, and this sandbox still has the old one. It starts anew "
+                          "at the first call that finds no other command running");
+  }
+  client.link->send(protocol::kMatch, 0, wire::encode(match));
+  greet(client, options_.lasting);
+}
+
 void Supervisor::greet(Client& client, std::shared_ptr<Session> session) {
   if (state_ != State::kServing) throw Error(ending_.reason);
   client.session = std::move(session);
@@ -200,6 +220,7 @@ void Supervisor::start(Client& client, const wire::Frame& request) {
   try {
     client.command = client.session->start(protocol::accept_command(*client.link, request, options_.timeout));
     client.phase = Phase::kRunning;
+    unused_ = false;
   } catch (const Error& error) {
     client.phase = Phase::kAnswered;
     protocol::send_refusal(*client.link, error.what());

@@ -25,6 +25,7 @@ class Supervisor {
     std::function<std::unique_ptr<Session>(const Watcher&)> open_fresh;
     // If set, a client must claim it, or ask for a lasting session by its name.
     std::string fingerprint;
+    std::vector<std::string> first_notes;  // see session_protocol::Match
     uint64_t max_output = 0;
     std::optional<std::chrono::milliseconds> timeout;  // the default, and the most that a client may ask
     std::optional<Clock::duration> idle_limit;
@@ -73,6 +74,7 @@ class Supervisor {
   void accept_client();
   void handle(Client& client, const wire::Frame& frame);
   void claim(Client& client, const session_protocol::Claim& claim);
+  void admit_to_lasting(Client& client, const session_protocol::Claim& claim);
   void greet(Client& client, std::shared_ptr<Session> session);
   void start(Client& client, const wire::Frame& request);
   void advance();
@@ -83,6 +85,7 @@ class Supervisor {
   State state_ = State::kServing;
   Ending ending_;
   bool ended_on_request_ = false;
+  bool unused_ = true;
   Clock::time_point idle_since_;
   std::optional<Clock::time_point> leave_at_;
   std::list<Client> clients_;

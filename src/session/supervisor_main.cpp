@@ -6,6 +6,7 @@
 #include "base/log.hpp"
 #include "base/signals.hpp"
 #include "base/state_dir.hpp"
+#include "base/text.hpp"
 #include "session/launcher.hpp"
 #include "session/standby.hpp"
 #include "session/supervisor.hpp"
@@ -37,7 +38,9 @@ class SupervisorProcess {
     record.supervisor_birth = start_time_of(::getpid());
     std::future<void> flushed;
     {
-      Supervisor supervisor(open_lasting(dir, record));
+      Supervisor::Options options = open_lasting(dir, record);
+      const std::shared_ptr<Session> session = options.lasting;
+      Supervisor supervisor(std::move(options));
       if (dir.has_copy()) flushed = std::async(std::launch::async, [&] { dir.flush_copy(); });
       channel_.report_ready();
       ready_ = true;
@@ -45,14 +48,16 @@ class SupervisorProcess {
       record.ended =
           supervisor.ended_on_request() ? kEndedOnRequest : outcome_name(supervisor.ending().outcome);
       record.reason = supervisor.ending().reason;
+      record.notes = session->close();
     }
     if (flushed.valid()) flushed.get();
     log(record.ended == kEndedOnRequest ? LogLevel::kInfo : LogLevel::kWarning,
         fmt::format("{}: ended: {}", dir.name(), record.reason));
     // If the directory was removed, that name may be another session's by now.
-    const std::string note = is_still_at(channel_.lock, dir.path()) ? dir.close(record) : "";
+    const std::string kept = is_still_at(channel_.lock, dir.path()) ? dir.close(record) : "";
+    if (!kept.empty()) record.notes.push_back(kept);
     channel_.lock.reset();
-    channel_.report_end({record.reason, note});
+    channel_.report_end({record.reason, join(record.notes, "; ")});
   }
 
   void run_standby() {
@@ -91,6 +96,7 @@ class SupervisorProcess {
   [[nodiscard]] Supervisor::Options common_options(Fd listener) const {
     return {.listener = std::move(listener),
             .fingerprint = orders_.fingerprint,
+            .first_notes = orders_.first_notes,
             .max_output = factory_.policy().max_output,
             .timeout = factory_.policy().timeout,
             .idle_limit = orders_.idle_limit};
@@ -105,7 +111,7 @@ class SupervisorProcess {
     try {
       refuse_if_estop_set(state());
       const Image image = factory_.open_image(record.image, give_up);
-      const std::string copy = dir.set_up(record, factory_.policy(), factory_.locations());
+      const HostPath copy = dir.set_up(record, factory_.policy(), factory_.locations());
       PackageCache cache = PackageCache::acquire(factory_.policy(), factory_.locations(), true);
       const BootOptions boot{.session = dir.name(), .copy = copy, .package_cache = cache.path()};
       auto session =

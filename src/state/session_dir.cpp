@@ -99,11 +99,12 @@ SessionRecord SessionDir::record() const {
             .flags = json.at("flags"),
             .directory = json.at("folder"),
             .transient = json.at("transient"),
-            .shared = json.value("shared", false),
+            .verifier = json.value("verifier", ""),
             .supervisor = json.at("supervisor"),
             .supervisor_birth = json.at("supervisor_birth"),
             .ended = json.at("ended"),
-            .reason = json.at("reason")};
+            .reason = json.at("reason"),
+            .notes = json.value("notes", std::vector<std::string>())};
   } catch (const std::exception& error) {
     throw Error(
         fmt::format("the state file {0}/session.json is damaged ({1}). Any changed files are in {0}/copy; "
@@ -113,13 +114,21 @@ SessionRecord SessionDir::record() const {
 }
 
 void SessionDir::save(const SessionRecord& record) const {
-  const Json json{{"version", kRecordFormat},        {"image", record.image},
-                  {"profile", record.profile},       {"workspace", record.workspace},
-                  {"deny_paths", record.deny_paths}, {"policy_files", record.policy_files},
-                  {"flags", record.flags},           {"folder", record.directory},
-                  {"transient", record.transient},   {"shared", record.shared},
-                  {"supervisor", record.supervisor}, {"supervisor_birth", record.supervisor_birth},
-                  {"ended", record.ended},           {"reason", record.reason}};
+  const Json json{{"version", kRecordFormat},
+                  {"image", record.image},
+                  {"profile", record.profile},
+                  {"workspace", record.workspace},
+                  {"deny_paths", record.deny_paths},
+                  {"policy_files", record.policy_files},
+                  {"flags", record.flags},
+                  {"folder", record.directory},
+                  {"transient", record.transient},
+                  {"verifier", record.verifier},
+                  {"supervisor", record.supervisor},
+                  {"supervisor_birth", record.supervisor_birth},
+                  {"ended", record.ended},
+                  {"reason", record.reason},
+                  {"notes", record.notes}};
   replace_file(path_ + "/session.json", 0600, [&](const Fd& file) {
     write_all(file.get(), dump_json(json), path_);
     // It is the way to the changes.
@@ -159,8 +168,8 @@ std::string SessionDir::how_to_fetch() const {
                      path_);
 }
 
-std::string SessionDir::set_up(const SessionRecord& record, const Policy& policy,
-                               const Locations& locations) const {
+HostPath SessionDir::set_up(const SessionRecord& record, const Policy& policy,
+                            const Locations& locations) const {
   save(record);
   if (record.workspace.empty()) return {};
   if (!has_copy()) {
@@ -168,7 +177,7 @@ std::string SessionDir::set_up(const SessionRecord& record, const Policy& policy
     make_copy({record.workspace, path_ + "/copy", path_ + "/baseline"},
               HostView::hidden_under(policy, locations));
   }
-  return real_path(path_ + "/copy");
+  return HostPath(real_path(path_ + "/copy"));
 }
 
 std::string SessionDir::close(const SessionRecord& record) const {
@@ -186,7 +195,7 @@ std::string SessionDir::remove_or_keep() const {
     bool history = false;
     const bool unchanged = changes(&history).empty();
     if (unchanged && !history) {
-      has_record() && record().shared ? remove_copy() : remove();
+      has_record() && record().is_shared() ? remove_copy() : remove();
       return {};
     }
     flush_copy();
@@ -205,7 +214,8 @@ bool SessionDir::is_worthless() const {
   if (const auto saved = status_at(AT_FDCWD, path_ + "/session.json")) {
     constexpr time_t kDay = 24 * 3600;
     const SessionRecord last = record();
-    return last.shared ? !last.ended.empty() && std::time(nullptr) - saved->st_mtime > kDay : last.transient;
+    return last.is_shared() ? !last.ended.empty() && std::time(nullptr) - saved->st_mtime > kDay
+                            : last.transient;
   }
   // Killed before its first record was in place, or after the last was removed.
   const std::vector<std::string> names = list_dir(open_dir(path_).get());

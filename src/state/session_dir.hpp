@@ -20,18 +20,22 @@ struct SessionRecord {
   std::vector<std::string> policy_files;
   // The policy's flags and the directory that they were given in, for a later start with none.
   std::map<std::string, std::vector<std::string>> flags;
-  std::string directory;
+  std::string directory;  // for a shared sandbox, its workspace
   // Nobody asked for it by name, so it is kept only for its changes.
   bool transient = false;
-  // A shared sandbox. Its record stays for a day after its end, so that the next call can say what was lost.
-  bool shared = false;
+  // Set only for a shared sandbox, whose record stays for a day after its end, so that the next call can say
+  // what was lost. See SupervisorKey.
+  std::string verifier;
   pid_t supervisor = 0;  // 0 for a one-shot call
   uint64_t supervisor_birth = 0;
   // How it last ended: kEndedOnRequest or an outcome's name, and why. Empty if it runs or its owner was
   // killed.
   std::string ended;
   std::string reason;
+  // What happened after the last result, such as a file that was quarantined.
+  std::vector<std::string> notes;
 
+  [[nodiscard]] bool is_shared() const { return !verifier.empty(); }
   [[nodiscard]] std::string reason_for_end() const {
     return reason.empty() ? std::string(kSupervisorKilled) : reason;
   }
@@ -69,8 +73,8 @@ class SessionDir {
   void flush_copy() const;
   [[nodiscard]] bool may_be_damaged() const;
   // Saves the record, and in copy mode makes the copy unless there is one. Returns the copy's path, if any.
-  [[nodiscard]] std::string set_up(const SessionRecord& record, const Policy& policy,
-                                   const Locations& locations) const;
+  [[nodiscard]] HostPath set_up(const SessionRecord& record, const Policy& policy,
+                                const Locations& locations) const;
   // For the supervisor whose sandbox has ended. Saves how, and removes what nobody could come back to.
   // Returns a note on any changes that a transient session has kept.
   [[nodiscard]] std::string close(const SessionRecord& record) const;

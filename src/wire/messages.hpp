@@ -34,6 +34,9 @@ enum class Type : uint32_t {
   kExit,         // carries a wait status; some of the command's output may still follow
   kCancelled,    // none of the command's processes is left
   kCheckFailed,  // carries a Report that differs from the first one; the command has not run
+
+  // To the guest, when they have changed on the host.
+  kGitFiles,
 };
 
 struct Frame {
@@ -79,6 +82,14 @@ struct CallRule {
   void visit(auto& field) { field(number, action); }
 };
 
+// The content of the two paths above. One that is empty is not written.
+struct GitFiles {
+  std::string config;
+  std::string ignore;
+
+  void visit(auto& field) { field(config, ignore); }
+};
+
 // The host's first message. The init configures itself by it, and answers with a Report.
 struct Setup {
   // Each is a gid too.
@@ -94,13 +105,11 @@ struct Setup {
   bool proxy = false;
   // For a sandbox that can write to the host.
   bool forbid_setid = false;
-  // The content of the two paths above, unless empty.
-  std::string git_config;
-  std::string git_ignore;
+  GitFiles git;
 
   void visit(auto& field) {
     field(init_uid, command_uid, boot_capabilities, init_capabilities, denied_to_commands, lasting, proxy,
-          forbid_setid, git_config, git_ignore);
+          forbid_setid, git);
   }
 };
 

@@ -121,7 +121,39 @@ void HostView::add_protected_of_workspace(const Policy& policy,
   if (linked) add(protected_in_git_dir(linked->common_dir, linked->git_dir));
   HookDirectories hooks = find_hook_directories(HostGit::out_of_reach(policy), workspace_);
   for (const std::string& directory : hooks.directories) add(protected_in_hook_directory(directory));
+  hooks_ = writable_hooks(hooks.directories);
   hook_sources_ = std::move(hooks.sources);
+}
+
+std::set<HostPath> HostView::writable_hooks(const std::set<std::string>& directories) const {
+  const std::vector<HostPath> writable = writable_directories();
+  std::set<HostPath> hooks;
+  for (const std::string& directory : directories) {
+    for (const ProtectedPath& hook : protected_in_hook_directory(directory)) {
+      std::vector<std::string> steps = links_and_end_of(hook.path);
+      steps.push_back(hook.path);
+      for (const std::string& step : steps) {
+        const HostPath path(step);
+        if (std::ranges::any_of(writable, [&](const HostPath& outer) { return path.is_within(outer); }))
+          hooks.insert(path);
+      }
+    }
+  }
+  return hooks;
+}
+
+std::optional<std::string> HostView::find_unprotected_hook(const Policy& policy) {
+  if (!hook_sources_.changed()) return std::nullopt;
+  try {
+    HookDirectories now = find_hook_directories(HostGit::out_of_reach(policy), workspace_);
+    for (const HostPath& hook : writable_hooks(now.directories)) {
+      if (!hooks_.contains(hook)) return fmt::format("git's settings now have hooks in {}", hook.parent());
+    }
+    hook_sources_ = std::move(now.sources);
+    return std::nullopt;
+  } catch (const Error& error) {
+    return fmt::format("git's settings changed ({})", error.what());
+  }
 }
 
 std::vector<std::string> HostView::visible_own_directories(const Locations& own) const {
@@ -273,19 +305,20 @@ void HostView::refuse_if_stale() {
 }
 
 bool HostView::stale() {
-  const auto changed = [](const auto& held) {
-    FileStatus now{};
-    return ::lstat(held.first.str().c_str(), &now) < 0 || !same_file(now, held.second);
-  };
-  return exposure() || guard_->disturbed() || hook_sources_.changed() ||
-         std::any_of(held_.begin(), held_.end(), changed);
+  return exposure() || guard_->disturbed() || hook_sources_.changed() || find_replaced_mount();
 }
 
-bool HostView::workspace_was_replaced() const {
-  const auto held = held_.find(workspace_);
+bool HostView::was_replaced(const HostPath& source) const {
+  const auto held = held_.find(source);
   FileStatus now{};
-  return held != held_.end() &&
-         (::lstat(workspace_.str().c_str(), &now) < 0 || !same_file(now, held->second));
+  return held != held_.end() && (::lstat(source.str().c_str(), &now) < 0 || !same_file(now, held->second));
+}
+
+std::optional<HostPath> HostView::find_replaced_mount() const {
+  for (const auto& [source, status] : held_) {
+    if (was_replaced(source)) return source;
+  }
+  return std::nullopt;
 }
 
 std::vector<std::string> HostView::quarantine_new_paths(bool thorough) {

@@ -54,7 +54,11 @@ class HostView {
   // Throws a StaleView if so.
   void refuse_if_stale();
   // Whether the workspace's path now leads elsewhere than to the directory that is mounted.
-  [[nodiscard]] bool workspace_was_replaced() const;
+  [[nodiscard]] bool workspace_was_replaced() const { return was_replaced(workspace_); }
+  // The source of a mount of which the same is true. The sandbox still sees the old one.
+  [[nodiscard]] std::optional<HostPath> find_replaced_mount() const;
+  // Says why the sandbox must end, if git's settings now name a hook that it can write.
+  std::optional<std::string> find_unprotected_hook(const Policy& policy);
 
   // Moves away what has appeared at protected paths, and returns a note for each. Unless `thorough`, it looks
   // only if an event has suggested that.
@@ -63,6 +67,9 @@ class HostView {
   std::optional<std::string> find_new_protected_path();
 
  private:
+  [[nodiscard]] bool was_replaced(const HostPath& source) const;
+  // The hooks in these directories, and the symlinks that lead to them, as far as a command could write them.
+  [[nodiscard]] std::set<HostPath> writable_hooks(const std::set<std::string>& directories) const;
   void add_covers(const Locations& locations);
   void add_shown(const Inputs& inputs);
   void add_protected_of_workspace(const Policy& policy, const std::optional<LinkedRepository>& linked);
@@ -82,6 +89,7 @@ class HostView {
   std::vector<Mount> mounts_;
   std::vector<ProtectedPath> protected_;
   FileStamps hook_sources_;
+  std::set<HostPath> hooks_;
   std::optional<Guard> guard_;
   std::optional<DenyMatcher> matcher_;
   std::set<HostPath> hidden_;

@@ -11,16 +11,16 @@ namespace ironctl {
 namespace {
 
 // Created if need be. `number` starts at 1.
-std::string cache_directory(const Locations& locations, const std::string& workspace, int number) {
+HostPath cache_directory(const Locations& locations, const HostPath& workspace, int number) {
   make_private_dir(locations.cache);
-  const std::string path = fmt::format("{}/v1/{}{}", locations.cache, workspace_key(workspace),
-                                       number == 1 ? "" : fmt::format(".{}", number));
+  const std::string path = fmt::format("{}/v1/{}-{:016x}{}", locations.cache, workspace.name().substr(0, 100),
+                                       stable_hash(workspace), number == 1 ? "" : fmt::format(".{}", number));
   make_dirs(path);
   if (::geteuid() == 0) {
     const FileStatus owner = status_of(open_dir(workspace));
     check(::chown(path.c_str(), owner.st_uid, owner.st_gid), "give the workspace's owner", path);
   }
-  return real_path(path);
+  return HostPath(real_path(path));
 }
 
 // A command can change the mode of its cache, which must not stop the next one.
@@ -37,7 +37,7 @@ constexpr off_t kLastingByte = 0;
 PackageCache PackageCache::acquire(const Policy& policy, const Locations& locations, bool lasting) {
   PackageCache cache;
   for (int number = 1; policy.package_cache && number <= kMostPerWorkspace; ++number) {
-    const std::string path = cache_directory(locations, policy.workspace, number);
+    const HostPath path = cache_directory(locations, policy.workspace, number);
     Fd directory = open_cache(path);
     if (!lock_file(directory, LOCK_EX | LOCK_NB)) continue;
     if (lasting) lock_byte(directory, kLastingByte, F_RDLCK);
@@ -48,9 +48,9 @@ PackageCache PackageCache::acquire(const Policy& policy, const Locations& locati
   return cache;
 }
 
-std::string PackageCache::predict(const Policy& policy, const Locations& locations) {
+HostPath PackageCache::predict(const Policy& policy, const Locations& locations) {
   for (int number = 1; policy.package_cache && number <= kMostPerWorkspace; ++number) {
-    std::string path = cache_directory(locations, policy.workspace, number);
+    HostPath path = cache_directory(locations, policy.workspace, number);
     if (!is_byte_locked(open_cache(path), kLastingByte)) return path;
   }
   return {};
@@ -65,11 +65,11 @@ std::map<std::string, std::string> package_cache_variables() {
           {"GRADLE_USER_HOME", cache + "/gradle"}};
 }
 
-std::string workspace_key(const std::string& workspace) {
+uint64_t stable_hash(const HostPath& path) {
   // FNV-1a.
   uint64_t hash = 0xcbf29ce484222325;
-  for (const char byte : workspace) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
-  return fmt::format("{}-{:016x}", workspace.substr(workspace.rfind('/') + 1, 100), hash);
+  for (const char byte : path.str()) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
+  return hash;
 }
 
 }  // namespace ironctl

@@ -22,20 +22,20 @@ class PackageCache {
   // Holds none if the policy has no cache, or all are in use. `lasting` says that it will not be free soon.
   static PackageCache acquire(const Policy& policy, const Locations& locations, bool lasting);
   // The path that acquire() gives once the present calls have ended, for a sandbox that boots ahead.
-  static std::string predict(const Policy& policy, const Locations& locations);
+  static HostPath predict(const Policy& policy, const Locations& locations);
 
   // On the host. Empty if it holds none.
-  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] const HostPath& path() const { return path_; }
 
  private:
-  std::string path_;
+  HostPath path_;
   Fd lock_;
 };
 
 // The variables that send package managers to the cache.
 std::map<std::string, std::string> package_cache_variables();
 
-// "NAME-HASH": a file name for what is kept of a workspace. It is the same in every release.
-std::string workspace_key(const std::string& workspace);
+// The same in every release, so it may be part of a stored format.
+uint64_t stable_hash(const HostPath& path);
 
 }  // namespace ironctl

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from driver import AGENT, COPY, RW
+from harness.images import busybox, file, layout, tar
 from harness.processes import descendants, eventually, is_running, kernels
 
 SHARED = (*RW, "--shared")
@@ -69,6 +70,15 @@ def test_a_lock_holds_in_a_shared_sandbox_and_otherwise_a_note_says_that_it_does
     assert "notes" not in one_dev.result("true", *flags)
 
 
+@pytest.mark.parametrize("other", [("--session", "s"), ("--workspace", "sub", *RW[2:], "--shared")], ids=["session", "below"])
+def test_any_other_sandbox_in_the_workspace_draws_that_note(one_dev, other):
+    one_dev.mkdir("home/project/sub")
+    one_dev.start("s", *RW)
+    holder = one_dev.begin("echo ready; cat", *other)
+    assert "locks do not hold" in one_dev.result("true", *SHARED)["notes"][-1]
+    assert b"locks do not hold" in holder.communicate()[1]
+
+
 def test_sandboxes_that_cannot_write_get_no_note(one_dev):
     one_dev.begin("echo ready; cat", "--workspace", ".")
     assert "notes" not in one_dev.result("true", *RW)
@@ -126,6 +136,7 @@ def test_a_calls_own_limits_apply_to_it_alone(ctl):
     assert ctl.result("sleep 1002", "--shared", "--timeout", "0.2")["outcome"] == "timed_out"
     assert ctl.result("ps | grep -o 'sleep 10[0-9]*$'", "--shared", "--timeout", "60")["stdout"] == "sleep 1001\n"
     assert ctl.result("echo 0123456789", "--shared", "--max-output", "4")["omitted_bytes"]["stdout"] == 7
+    assert [entry.get("timeout_seconds") for entry in ctl.json("logs")] == [30, 0.2, 60, None]
 
 
 def test_it_shows_in_ps_stats_and_logs_and_ends_by_stop_and_estop(anyone):
@@ -178,6 +189,58 @@ def test_what_the_user_makes_between_calls_stays_and_is_protected(one_dev):
     assert settings.read_text() == "mine"
 
 
+def test_a_server_learns_of_a_restart_that_somebody_else_made(one_dev):
+    one_dev.shell("git init -q")
+    server = one_dev.serve(*SHARED)
+    assert "notes" not in server.run("true")
+    one_dev.shell("git config branch.main.remote origin")
+    (note,) = one_dev.result("true", *SHARED)["notes"]
+    assert ".git/config was replaced" in note and "again" not in note
+    assert server.run("true")["notes"] == [note] and "notes" not in server.run("true")
+
+
+def test_a_quarantine_after_the_last_call_is_told(one_dev):
+    one_dev.sh("(until [ -e go ]; do sleep 0.05; done; touch .envrc; sleep 1000) &", *SHARED)
+    one_dev.put("go")
+    assert eventually(lambda: list(one_dev.home.glob("state/quarantine/*/*")))
+    assert ".envrc is protected" in one_dev.run("stop", only_one(one_dev)["name"]).stderr
+    assert ".envrc is protected" in one_dev.result("true", *SHARED)["notes"][1]
+
+
+@pytest.mark.parametrize("flags", [SHARED, ("--session", "s")], ids=["shared", "session"])
+def test_it_follows_the_users_git_settings(one_dev, flags):
+    one_dev.shell("git init -q")
+    if flags != SHARED:
+        one_dev.start("s", *RW)
+    one_dev.sh("touch /tmp/kept", *flags)
+    one_dev.shell("git config --global user.name 'New Name'")
+    assert "New Name" in one_dev.sh("cat /tmp/kept $GIT_CONFIG_SYSTEM", *flags)
+    one_dev.shell("git config --global core.hooksPath .myhooks")
+    done = one_dev.run("exec", *flags, "-c", "mkdir .myhooks; echo planted >.myhooks/pre-commit")
+    assert f"hooks in {one_dev.project}/.myhooks" in done.stderr and not (one_dev.project / ".myhooks/pre-commit").exists()
+
+
+def test_it_follows_a_new_image_and_a_replaced_mount(ctl):
+    def put(text):
+        os.replace(ctl.write("draft", text), ctl.folder / "mounted")
+
+    flags = ("--shared", "--image", "app", "--mount", f"{ctl.folder}/mounted:/mounted")
+    put("a")
+    ctl.add_image("app", layout([busybox(), tar([file("version", b"1")])]))
+    assert ctl.sh("cat /version /mounted", *flags) == "1a"
+    ctl.add_image("app", layout([busybox(), tar([file("version", b"2")])]))
+    result = ctl.result("cat /version /mounted", *flags)
+    assert result["stdout"] == "2a" and "the image app was replaced" in result["notes"][0]
+    put("b")
+    assert ctl.sh("cat /version /mounted", *flags) == "2b"
+
+
+def test_a_new_policy_is_told_of_the_sandbox_that_the_old_one_has_left(one_dev):
+    one_dev.sh("true", *SHARED)
+    old = only_one(one_dev)["name"]
+    assert f"`ironctl stop {old}`" in one_dev.result("true", *SHARED, "--deny-path", ".env")["notes"][0]
+
+
 def test_a_workspace_that_was_replaced_is_the_new_one(one_dev):
     one_dev.put("old")
     assert one_dev.sh("ls", *SHARED) == "old\n"
@@ -187,9 +250,11 @@ def test_a_workspace_that_was_replaced_is_the_new_one(one_dev):
 
 
 def test_in_copy_mode_the_changes_outlast_it(one_dev):
-    flags = (*COPY, "--shared")
+    flags = (*COPY, "--shared", "--env", "TOKEN=mine")
     name = one_dev.result("echo one >made", *flags)["session"]
     one_dev.ok("stop", name)
+    other = one_dev.result("ls", *COPY, "--shared", "--env", "TOKEN=other")
+    assert other["stdout"] == "" and other["session"] != name and "notes" not in other
     assert one_dev.sh("echo two >>made; cat made", *flags) == "one\ntwo\n" and not (one_dev.project / "made").exists()
     one_dev.ok("apply", name)
     assert (one_dev.project / "made").read_text() == "one\ntwo\n"

@@ -37,6 +37,7 @@ class FakeGuest {
   bool paused = false;
   bool out_of_memory = false;
   std::optional<std::string> reason_to_end;
+  std::optional<std::string> replaced_mount;
   std::optional<std::string> exposure;
   std::optional<uint32_t> published_count;
   // Waits at a protected path until it is quarantined.
@@ -91,7 +92,11 @@ class FakeGuest {
     void set_paused(bool now_paused) override { guest_.paused = now_paused; }
     [[nodiscard]] bool out_of_memory() const override { return guest_.out_of_memory; }
     [[nodiscard]] Clock::duration memory_check_interval() const override { return 250ms; }
-    [[nodiscard]] std::optional<std::string> reason_to_end() const override { return guest_.reason_to_end; }
+    [[nodiscard]] std::optional<std::string> find_replaced_mount() const override {
+      return guest_.replaced_mount;
+    }
+    std::optional<wire::GitFiles> take_new_git_files() override { return std::nullopt; }
+    [[nodiscard]] std::optional<std::string> reason_to_end() override { return guest_.reason_to_end; }
     void publish_process_count(std::optional<uint32_t> count) override { guest_.published_count = count; }
     [[nodiscard]] int file_events_fd() const override { return -1; }
     std::optional<std::string> check_files() override { return guest_.exposure; }

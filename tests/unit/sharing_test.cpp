@@ -62,20 +62,27 @@ TEST(SharedKey, AVariablesValueIsInTheFingerprintAndNotInTheLabel) {
         std::pair(SupervisorKey::for_standby(one), SupervisorKey::for_standby(two))}) {
     EXPECT_EQ(a.label, b.label);
     EXPECT_NE(a.fingerprint, b.fingerprint);
+    EXPECT_TRUE(a.matches(a.make_verifier()));
+    EXPECT_FALSE(b.matches(a.make_verifier()));
   }
 }
 
 TEST(WorkspaceUse, BothSidesOfAnOverlapKnowOfItAndNobodyElse) {
   const Scratch tree;
   const std::string state = tree / "state";
-  {
-    const WorkspaceUse longer(state, "/project");
-    EXPECT_FALSE(WorkspaceUse(state, "/other/project").overlapped());
-    EXPECT_FALSE(longer.overlapped());
-    EXPECT_TRUE(WorkspaceUse(state, "/project").overlapped());
-    EXPECT_TRUE(longer.overlapped());
+  make_dirs(state);
+  const std::map<std::string, bool> overlaps{{"/src/app", true},    {"/src/app/a/b", true}, {"/src", true},
+                                             {"/src/other", false}, {"/src/app2", false},   {"/app", false}};
+  for (const auto& [other, expected] : overlaps) {
+    const WorkspaceUse longer(state, HostPath("/src/app"));
+    const WorkspaceUse::Observation start = longer.observe();
+    {
+      const WorkspaceUse shorter(state, HostPath(other));
+      EXPECT_EQ(shorter.overlapped_since(shorter.observe()), expected) << other;
+    }
+    EXPECT_EQ(longer.overlapped_since(start), expected) << other;
+    EXPECT_FALSE(longer.overlapped_since(longer.observe())) << "a later command of the same sandbox";
   }
-  EXPECT_FALSE(WorkspaceUse(state, "/project").overlapped());
 }
 
 TEST(PackageCache, EachHasOneHolderAndTheFirstFreeOneIsTaken) {
@@ -84,15 +91,15 @@ TEST(PackageCache, EachHasOneHolderAndTheFirstFreeOneIsTaken) {
   const Policy policy{.workspace = HostPath(tree / "project"), .package_cache = true};
   const Locations locations{.cache = tree / "cache"};
   const auto acquire = [&](bool lasting) { return PackageCache::acquire(policy, locations, lasting); };
-  const std::string first = acquire(false).path();
-  EXPECT_EQ(first, tree / "cache/v1/" + workspace_key(policy.workspace));
+  const HostPath first = acquire(false).path();
+  EXPECT_THAT(first.name(), testing::MatchesRegex("project-[0-9a-f]{16}"));
 
   std::vector<PackageCache> held;
-  std::set<std::string> paths;
+  std::set<HostPath> paths;
   for (int count = 0; count < PackageCache::kMostPerWorkspace; ++count)
     paths.insert(held.emplace_back(acquire(false)).path());
   EXPECT_EQ(paths.size(), held.size());
-  EXPECT_EQ(acquire(false).path(), "");
+  EXPECT_EQ(acquire(false).path(), HostPath());
   EXPECT_EQ(PackageCache::predict(policy, locations), first);
 
   held.clear();

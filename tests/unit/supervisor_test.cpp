@@ -154,10 +154,28 @@ TEST_F(SupervisorTest, AClientOfASandboxThatMustEndIsTurnedAwayBeforeItsCommand)
   ScriptedClient& client = clients.emplace_back(state);
   client.claim("mine");
   pass();
-  EXPECT_THAT(client.heard, ElementsAre(protocol::kMatch));
+  EXPECT_THAT(client.heard, ElementsAre());
   EXPECT_FALSE(client.link.connected());
   EXPECT_EQ(supervisor->ending().reason, "its image is gone");
   EXPECT_FALSE(supervisor->ended_on_request());
+}
+
+TEST_F(SupervisorTest, AReplacedMountEndsItOnlyWhenNoOtherCommandRuns) {
+  start({.lasting = open_session(Lifetime::kLasting), .fingerprint = "mine"});
+  const auto call = [&]() -> ScriptedClient& {
+    ScriptedClient& client = clients.emplace_back(state);
+    client.claim("mine");
+    client.request("work");
+    pass();
+    return client;
+  };
+  call();
+  guest.replaced_mount = "/data";
+  EXPECT_THAT(call().heard, ElementsAre(protocol::kMatch, protocol::kGreeting));
+  for (const uint32_t id : {1, 2}) guest.exit(id, 0);
+  pass();
+  EXPECT_FALSE(call().link.connected());
+  EXPECT_EQ(supervisor->ending().reason, "/data was replaced on the host");
 }
 
 TEST_F(SupervisorTest, ItsOwnFailureReachesTheClientAndTheAuditLog) {
