@@ -109,7 +109,7 @@ class CgroupClaims : public testing::Test {
     return moved;
   }
 
-  const Scratch tree_;
+  Scratch tree_;
   const std::string own_pid_ = std::to_string(::getpid()) + "\n";
   std::string own_;
   std::set<std::string> delegated_;
