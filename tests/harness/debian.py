@@ -1,5 +1,6 @@
 """A real Debian image, made once with mmdebstrap and kept in the user's cache."""
 
+import fcntl
 import os
 import subprocess
 from pathlib import Path
@@ -15,11 +16,14 @@ def cache_folder() -> Path:
 
 def rootfs_tar() -> Path:
     path = cache_folder() / f"debian-{PACKAGES}.tar"
-    if not path.exists():
-        draft = path.with_suffix(".draft")
-        # The second option spares the disk, on which the tar is all that counts.
-        with draft.open("wb") as output:
-            subprocess.run(["mmdebstrap", "--quiet", "--dpkgopt=force-unsafe-io", "--variant=essential",
-                            f"--include={PACKAGES}", "bookworm", "-"], stdout=output, check=True)
-        draft.rename(path)
+    # Tests that run side by side may all find it missing.
+    with path.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not path.exists():
+            draft = path.with_suffix(".draft")
+            # The second option spares the disk, on which the tar is all that counts.
+            with draft.open("wb") as output:
+                subprocess.run(["mmdebstrap", "--quiet", "--dpkgopt=force-unsafe-io", "--variant=essential",
+                                f"--include={PACKAGES}", "bookworm", "-"], stdout=output, check=True)
+            draft.rename(path)
     return path
