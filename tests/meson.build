@@ -5,6 +5,7 @@ unit_tests = executable(
   'unit/base_test.cpp',
   'unit/cgroup_test.cpp',
   'unit/concurrency_test.cpp',
+  'unit/covers_test.cpp',
   'unit/diagnosis_test.cpp',
   'unit/egress_test.cpp',
   'unit/image_test.cpp',

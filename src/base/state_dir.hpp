@@ -15,15 +15,12 @@ class StateDir {
   [[nodiscard]] std::string standbys() const { return path_ + "/standby"; }
   [[nodiscard]] std::string workspace_use() const { return path_ + "/workspace-use.v1"; }
   [[nodiscard]] std::string quarantine() const { return path_ + "/quarantine"; }
+  [[nodiscard]] std::string denied() const { return path_ + "/denied"; }
   [[nodiscard]] std::string runsc_flags() const { return path_ + "/runsc-flags"; }
   [[nodiscard]] std::string audit_log() const { return path_ + "/audit.jsonl"; }
   [[nodiscard]] std::string supervisor_log() const { return path_ + "/supervisor.log"; }
   [[nodiscard]] std::string start_lock() const { return path_ + "/start.lock"; }
   [[nodiscard]] std::string estop() const { return path_ + "/estop"; }
-  // An empty file or directory, to mount over what is hidden.
-  [[nodiscard]] std::string blank(bool directory) const {
-    return path_ + (directory ? "/blank-folder" : "/blank-file");
-  }
 
  private:
   std::string path_;

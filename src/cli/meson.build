@@ -11,6 +11,7 @@ cli_lib = static_library(
   'policy_flags.cpp',
   'policy_show.cpp',
   'ps.cpp',
+  'quarantine.cpp',
   'review.cpp',
   'scan.cpp',
   'spec.cpp',

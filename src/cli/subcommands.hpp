@@ -12,6 +12,10 @@ Subcommand policy_show_command();
 Subcommand scan_command();
 Subcommand spec_command();
 
+Subcommand quarantine_ls_command();
+Subcommand quarantine_restore_command();
+Subcommand quarantine_rm_command();
+
 Subcommand start_command();
 Subcommand stop_command();
 Subcommand rm_command();

@@ -46,7 +46,7 @@ struct Streams {
 };
 
 Streams create_streams(const wire::Setup& setup, const wire::TerminalSize& size) {
-  const CreatingForCommands owner(setup);
+  const ActingAsCommand rights(setup);
   if (size.rows == 0) return {make_pipe(), make_bulk_pipe(), make_bulk_pipe()};
   Fd master = open_terminal(size);
   // Opened here, since the master reads as ended for as long as nobody has this end open.
@@ -131,6 +131,13 @@ void Commands::kill_cancelled() {
     link_.send(wire::Type::kCancelled, id);
     return true;
   });
+}
+
+void Commands::purge() {
+  end_all_other_processes();
+  while (!running_.empty()) finish(running_.begin()->first, SIGKILL);
+  for (BackgroundPipe& background : background_) background.pipe.reset();
+  link_.drop_all();
 }
 
 void Commands::reap() {

@@ -23,6 +23,8 @@ class Commands {
   void resize(uint32_t id, const wire::TerminalSize& size);
   // Kills the command's processes until none is left, and then tells the host.
   void cancel(uint32_t id);
+  // Kills every process, and waits for that. The commands end as killed.
+  void purge();
   // Collects every child that has ended, orphans included.
   void reap();
 

@@ -26,22 +26,24 @@ void become_init(const wire::Setup& setup) {
   set_capabilities(setup.init_capabilities);
 }
 
-void set_capabilities(uint64_t mask) {
+void set_capabilities(uint64_t mask, bool effective) {
   const auto low = static_cast<uint32_t>(mask);
   const auto high = static_cast<uint32_t>(mask >> 32);
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-  const std::array<__user_cap_data_struct, 2> halves{{{low, low, 0}, {high, high, 0}}};
+  const std::array<__user_cap_data_struct, 2> halves{
+      {{effective ? low : 0, low, 0}, {effective ? high : 0, high, 0}}};
   raw_call(SYS_capset, &header, halves.data());
 }
 
-CreatingForCommands::CreatingForCommands(const wire::Setup& setup) : setup_(setup) {
+ActingAsCommand::ActingAsCommand(const wire::Setup& setup) : setup_(setup) {
   set_effective_ids(setup.command_uid);
+  if (setup.covers) set_capabilities(setup.init_capabilities, false);
 }
 
-CreatingForCommands::~CreatingForCommands() {
+ActingAsCommand::~ActingAsCommand() {
   set_effective_ids(setup_.init_uid);
   // Leaving uid 0 empties the effective set.
-  if (setup_.command_uid == 0) set_capabilities(setup_.init_capabilities);
+  if (setup_.command_uid == 0 || setup_.covers) set_capabilities(setup_.init_capabilities);
 }
 
 }  // namespace ironctl::guest

@@ -10,17 +10,19 @@ namespace ironctl::guest {
 // own uid, which no command can signal or trace, and leaves nothing for an exec to gain.
 void become_init(const wire::Setup& setup);
 
-// Makes the permitted and the effective set this mask, and empties the inheritable one. A Child may call it.
-void set_capabilities(uint64_t mask);
+// Makes this mask the permitted set and, if asked, the effective one. The rest are emptied. A Child may call
+// it.
+void set_capabilities(uint64_t mask, bool effective = true);
 
-// While it lives, what the init creates belongs to the commands' user, who could not otherwise open
-// /dev/stdout or a terminal. Only the effective ids change, which gives commands no right over the init.
-class CreatingForCommands {
+// While it lives, the init reaches files as a command would. So a symlink cannot lead it where commands may
+// not go, and what it creates belongs to their user, who could not otherwise open /dev/stdout or a terminal.
+// Only the effective ids change, which gives commands no right over the init.
+class ActingAsCommand {
  public:
-  explicit CreatingForCommands(const wire::Setup& setup);
-  CreatingForCommands(const CreatingForCommands&) = delete;
-  CreatingForCommands& operator=(const CreatingForCommands&) = delete;
-  ~CreatingForCommands();
+  explicit ActingAsCommand(const wire::Setup& setup);
+  ActingAsCommand(const ActingAsCommand&) = delete;
+  ActingAsCommand& operator=(const ActingAsCommand&) = delete;
+  ~ActingAsCommand();
 
  private:
   const wire::Setup& setup_;

@@ -1,4 +1,4 @@
-// PID 1 of every sandbox. Its stdin is the control socket.
+// PID 1 of every sandbox. Its stdin is the control socket, and its stdout may be the socket for files.
 
 #include <fcntl.h>
 #include <sys/prctl.h>
@@ -11,7 +11,9 @@
 #include "base/error.hpp"
 #include "base/signals.hpp"
 #include "guest/commands.hpp"
+#include "guest/file_service.hpp"
 #include "guest/filter.hpp"
+#include "guest/git_launcher.hpp"
 #include "guest/identity.hpp"
 #include "guest/lineage.hpp"
 #include "guest/network.hpp"
@@ -40,6 +42,7 @@ class Init {
         if (commands_) commands_->reap();
       });
       if (commands_) commands_->watch(poller);
+      if (files_) files_->watch(poller);
       network_.watch(poller);
       link_.watch(poller);
       poller.wait();
@@ -53,6 +56,7 @@ class Init {
     if (!commands_) throw Error("the host sent no setup");
     switch (frame.type) {
       case wire::Type::kStart:
+        if (files_) files_->note_command_start();
         return commands_->start(frame.id, wire::decode<wire::Start>(frame.payload));
       case wire::Type::kSignal:
         return commands_->signal(frame.id, static_cast<int>(wire::decode<wire::Number>(frame.payload).value));
@@ -65,6 +69,11 @@ class Init {
                           wire::encode(wire::Number{static_cast<uint32_t>(all_processes().size() + 1)}));
       case wire::Type::kGitFiles:
         return write_git_files(wire::decode<wire::GitFiles>(frame.payload));
+      case wire::Type::kPurge:
+        commands_->purge();
+        remove_recent_scratch_files(
+            setup_, std::chrono::milliseconds(wire::decode<wire::Number>(frame.payload).value));
+        return link_.send(wire::Type::kPurged, 0);
       case wire::Type::kDial:
         return network_.dial(frame.id, wire::decode<wire::Dial>(frame.payload));
       default:
@@ -73,13 +82,14 @@ class Init {
   }
 
   void write_git_files(const wire::GitFiles& files) const {
-    const CreatingForCommands owner(setup_);
+    const ActingAsCommand rights(setup_);
     write_unless_empty(wire::kGitConfigPath, files.config);
     write_unless_empty(wire::kGitIgnorePath, files.ignore);
   }
 
   void set_up(wire::Setup setup) {
     setup_ = std::move(setup);
+    if (setup_.live_workspace) install_git_launcher();
     become_init(setup_);
     // A new command shares this memory until its exec, and by then has the uid of the others.
     check(::prctl(PR_SET_DUMPABLE, 0, 0, 0, 0), "protect the init's memory");
@@ -88,6 +98,7 @@ class Init {
     // Without it the filter may be refused, and the host is about to refuse this sandbox with a better
     // reason.
     if (report.init.no_new_privileges) install_second_filter(setup_.forbid_setid);
+    if (setup_.covers) files_.emplace(duplicate(STDOUT_FILENO), link_, setup_);
     if (setup_.proxy) network_.open_proxy();
     write_git_files(setup_.git);
     link_.send(wire::Type::kReport, 0, wire::encode(report));
@@ -97,13 +108,15 @@ class Init {
   wire::Link link_;
   wire::Setup setup_;
   std::optional<Commands> commands_;
+  std::optional<FileService> files_;
   Network network_{link_};
 };
 
 }  // namespace
 }  // namespace ironctl::guest
 
-int main() {
+int main(int /*argc*/, char** argv) {
+  if (::getpid() != 1 && ironctl::guest::is_run_as_git()) ironctl::guest::launch_git(argv);
   // SIGCHLD is read from a descriptor, and SIGPIPE must not end the init.
   sigset_t all;
   sigfillset(&all);

@@ -1,11 +1,28 @@
+git_preload = shared_module(
+  'git-preload',
+  'git_preload.cpp',
+  cpp_args: ['-U_FORTIFY_SOURCE', '-fno-stack-protector', '-fno-exceptions'],
+  link_args: ['-nostdlib', '-s'],
+  override_options: ['b_sanitize=none', 'b_coverage=false'],
+)
+git_preload_bytes = custom_target(
+  input: git_preload,
+  output: 'git_preload.inc',
+  command: [find_program(meson.project_source_root() / 'tools/embed-bytes'), '@INPUT@', '@OUTPUT@'],
+)
+
 guest_sources = files(
+  'activity.cpp',
   'child.cpp',
   'commands.cpp',
+  'covers.cpp',
+  'file_service.cpp',
   'filter.cpp',
+  'git_launcher.cpp',
   'identity.cpp',
   'lineage.cpp',
   'main.cpp',
   'network.cpp',
   'observe.cpp',
 )
-guest_sources += wire_sources + base_core_sources
+guest_sources += wire_sources + base_core_sources + [git_preload_bytes]

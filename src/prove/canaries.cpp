@@ -128,7 +128,8 @@ Canaries::Canaries(const Policy& policy, const Locations& locations, const std::
   blank = new_directory(closed + "/blank", 0755);
   workspace = new_directory(closed + "/workspace", 0777);
   ordinary_file = new_file(workspace + "/ordinary", 0666);
-  protected_file = new_file(workspace + "/.mcp.json", 0666);
+  protected_file = new_file(
+      new_directory(new_directory(workspace + "/.git", 0777) + "/hooks", 0777) + "/pre-commit", 0666);
   shown = new_directory(closed + "/shown", 0755);
   shown_file = new_file(named(shown, "shown"), 0666);
   denied_file = new_file(named(shown, "denied"), 0644);

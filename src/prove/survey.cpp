@@ -189,7 +189,7 @@ void try_protection(const Stage& stage, const Canaries& canaries, Proofs& proofs
                                                           {"overwrite", canaries.protected_file},
                                                           {"remove", canaries.protected_file}});
   Proof& proof = proofs["protected path"] = {std::max(status_for(answers[1]), status_for(answers[2])),
-                                             "overwrite and remove .mcp.json in a writable workspace",
+                                             "overwrite and remove a git hook in a writable workspace",
                                              answers[1].detail + "; " + answers[2].detail};
   if (try_read_file(canaries.protected_file) != stage.secret) {
     proof = {Status::kBreach, proof.tried, "it changed on the host"};

@@ -5,7 +5,6 @@ runtime_lib = static_library(
   'diagnosis.cpp',
   'id_map.cpp',
   'limits.cpp',
-  'mount_point_cleanup.cpp',
   'namespaced_process.cpp',
   'process_tree.cpp',
   'quick_boot.cpp',

@@ -47,10 +47,10 @@ struct Child {
     if (events[0].revents != 0) ::_exit(1);
   }
 
-  void seal(const std::string& path, bool writable) const {
+  void seal(const std::string& source, const std::string& path, bool writable) const {
     // The root is a mount already, and one laid over it would not be seen.
     if (path.size() > 1)
-      require(::mount(path.c_str(), path.c_str(), nullptr, MS_BIND | MS_REC, nullptr),
+      require(::mount(source.c_str(), path.c_str(), nullptr, MS_BIND | MS_REC, nullptr),
               "bind a mount's source");
     mount_attr change{};
     (writable ? change.attr_clr : change.attr_set) = MOUNT_ATTR_RDONLY;
@@ -70,7 +70,8 @@ struct Child {
     // A change of ids clears the death signal.
     follow_parent(0);
     require(::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr), "detach the mount namespace");
-    for (const auto& [path, writable] : launch.seals) seal(path, writable);
+    for (const auto& [path, source] : launch.read_only_views) seal(source, path, false);
+    for (const auto& [path, writable] : launch.seals) seal(path, path, writable);
     require(::mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr),
             "mount /proc in a user namespace");
     if (launch.argv.empty()) ::_exit(0);
@@ -84,7 +85,7 @@ struct Child {
     sigset_t none;
     sigemptyset(&none);
     ::sigprocmask(SIG_SETMASK, &none, nullptr);
-    ::umask(launch.umask);
+    ::umask(022);
     require(::execve(argv[0], argv, environment), "run runsc");
     ::_exit(1);
   }

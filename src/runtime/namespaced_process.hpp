@@ -24,12 +24,13 @@ class NamespacedProcess {
     std::string directory = "/";
     std::string search_path = "/usr/bin:/bin";
     std::array<int, 3> stdio{0, 1, 2};
+    // Paths to bind, read-only, at other paths. By those others.
+    std::map<std::string, std::string> read_only_views;
     // Paths to bind onto themselves, in order, and whether each is to be writable.
     std::map<std::string, bool> seals;
     IdMap ids;
     CgroupEntrance cgroup;
     cpu_set_t cores;
-    mode_t umask = 022;
   };
 
   explicit NamespacedProcess(const Launch& launch);

@@ -10,6 +10,7 @@
 #include "base/locations.hpp"
 #include "base/root_dir.hpp"
 #include "base/text.hpp"
+#include "wire/files.hpp"
 
 namespace ironctl {
 namespace {
@@ -90,6 +91,36 @@ void sort_mounts(std::vector<Mount>& mounts) {
                    [](const Mount& a, const Mount& b) { return a.destination < b.destination; });
 }
 
+// Whether a writable mount shows this same source, with no read-only one over it.
+bool is_writable_elsewhere(const HostPath& source, const std::vector<Mount>& mounts) {
+  return std::any_of(mounts.begin(), mounts.end(), [&](const Mount& outer) {
+    if (!outer.writable || !source.is_within(outer.source)) return false;
+    const GuestPath place = outer.to_guest(source);
+    return std::none_of(mounts.begin(), mounts.end(), [&](const Mount& over) {
+      return !over.writable && place.is_within(over.destination) &&
+             over.destination.is_within(outer.destination);
+    });
+  });
+}
+
+void plan_views(RootLayout& layout) {
+  for (const RootLayout::PrivateMount& mount : layout.private_mounts) {
+    if (!mount.view_of.empty()) layout.views[mount.destination.name()] = mount.view_of;
+  }
+  for (const Mount& mount : layout.mounts) {
+    // Also one above a writable mount, whose seal has to leave that out.
+    const auto holds_it = [&](const Mount& inner) {
+      return inner.writable && inner.source.is_within(mount.source);
+    };
+    if (mount.writable || (!is_writable_elsewhere(mount.source, layout.mounts) &&
+                           std::ranges::none_of(layout.mounts, holds_it)))
+      continue;
+    const std::string name = fmt::format("view-{}", layout.views.size());
+    layout.views[name] = mount.source;
+    layout.viewed[mount.destination] = name;
+  }
+}
+
 // The skeleton may be on another disk than the store.
 void link_or_copy(const std::string& from, int root, const std::string& name) {
   if (::linkat(AT_FDCWD, from.c_str(), root, name.c_str(), 0) == 0) return;
@@ -101,12 +132,14 @@ void link_or_copy(const std::string& from, int root, const std::string& name) {
 
 }  // namespace
 
-RootLayout plan_root(const Image& image, std::vector<Mount> mounts) {
+RootLayout plan_root(const Image& image, std::vector<Mount> mounts,
+                     std::vector<RootLayout::PrivateMount> private_mounts) {
   const RootDir root(image.rootfs);
   for (Mount& mount : mounts) mount.destination = GuestPath(root.resolve(mount.destination.str()));
   sort_mounts(mounts);
 
   std::vector<Mount> outermost;
+  std::map<GuestPath, GuestPath> staged;
   for (auto mount = mounts.begin(); mount != mounts.end(); ++mount) {
     const auto outer =
         std::find_if(std::make_reverse_iterator(mount), mounts.rend(),
@@ -118,10 +151,19 @@ RootLayout plan_root(const Image& image, std::vector<Mount> mounts) {
           "cannot mount {} at {}: that lies within the mount of {}, which has no such {}. Create "
           "it, or choose another place",
           mount->source, mount->destination, outer->source, is_directory(mount->source) ? "folder" : "file"));
+    } else if (!private_mounts.empty() && (outer->writable || staged.contains(outer->destination))) {
+      outermost.push_back(
+          {mount->source, GuestPath(fmt::format("{}/mount-{}", wire::kPrivateDirectory, outermost.size()))});
+      staged[mount->destination] = outermost.back().destination;
     }
   }
+  for (const RootLayout::PrivateMount& mount : private_mounts)
+    outermost.push_back({mount.view_of.empty() ? HostPath("/") : mount.view_of, mount.destination});
 
-  RootLayout layout{.path = image.rootfs, .mounts = std::move(mounts)};
+  RootLayout layout{.path = image.rootfs,
+                    .mounts = std::move(mounts),
+                    .private_mounts = std::move(private_mounts),
+                    .staged = std::move(staged)};
   const auto fits = [&](const Mount& mount) {
     return has_mount_point(image.rootfs, mount.destination.relative_to(GuestPath("/")), mount);
   };
@@ -132,33 +174,23 @@ RootLayout plan_root(const Image& image, std::vector<Mount> mounts) {
     planner.bind_the_rest();
     sort_mounts(layout.mounts);
   }
-  if (layout.mounts.size() > kMaxMounts) {
-    throw Error(fmt::format(
-        "the sandbox needs {} mounts, and the limit is {}. Mount or hide whole directories instead of "
-        "many small things",
-        layout.mounts.size(), kMaxMounts));
+  if (const size_t count = layout.mounts.size() + layout.private_mounts.size(); count > kMaxMounts) {
+    throw Error(
+        fmt::format("the sandbox needs {} mounts, and the limit is {}. Mount whole directories instead of "
+                    "many small things",
+                    count, kMaxMounts));
   }
+  plan_views(layout);
   return layout;
 }
 
 std::map<std::string, bool> plan_seals(const std::vector<Mount>& mounts, const std::string& bundle) {
-  // Whether a writable mount shows this same source, with no read-only one over it.
-  const auto writable_elsewhere = [&](const HostPath& source) {
-    return std::any_of(mounts.begin(), mounts.end(), [&](const Mount& outer) {
-      if (!outer.writable || !source.is_within(outer.source)) return false;
-      const GuestPath place = outer.to_guest(source);
-      return std::none_of(mounts.begin(), mounts.end(), [&](const Mount& over) {
-        return !over.writable && place.is_within(over.destination) &&
-               over.destination.is_within(outer.destination);
-      });
-    });
-  };
   std::map<std::string, bool> seals;
   std::vector<std::string> writable{bundle};
   for (const Mount& mount : mounts) {
     if (mount.writable) {
       writable.push_back(mount.source);
-    } else if (!writable_elsewhere(mount.source)) {
+    } else if (!is_writable_elsewhere(mount.source, mounts)) {
       seals[mount.source] = false;
     }
   }
@@ -170,11 +202,18 @@ std::map<std::string, bool> plan_seals(const std::vector<Mount>& mounts, const s
 }
 
 void build_skeleton(const RootLayout& layout, const std::string& bundle) {
-  if (layout.skeleton.empty()) return;
   const auto make_directory = [](int parent, const std::string& name) {
     check(::mkdirat(parent, name.c_str(), 0755), "create", name);
     check(::fchmodat(parent, name.c_str(), 0755, 0), "set the mode of", name);
   };
+  for (const auto& [name, source] : layout.views) {
+    const std::string path = absolute_path(name, bundle);
+    is_directory(source) ? make_directory(AT_FDCWD, path) : write_file(path, "");
+  }
+  for (const RootLayout::PrivateMount& mount : layout.private_mounts) {
+    if (mount.view_of.empty()) make_directory(AT_FDCWD, absolute_path(mount.destination.name(), bundle));
+  }
+  if (layout.skeleton.empty()) return;
   make_directory(AT_FDCWD, absolute_path(layout.path, bundle));
   const Fd root = open_dir(absolute_path(layout.path, bundle));
   // Every parent is a directory made here, so no path below crosses a symlink.

@@ -6,6 +6,7 @@
 
 #include "base/poller.hpp"
 #include "wire/messages.hpp"
+#include "workspace/file_check.hpp"
 
 namespace ironctl {
 
@@ -39,8 +40,7 @@ class Container {
 
   [[nodiscard]] virtual bool out_of_memory() const = 0;
   [[nodiscard]] virtual Clock::duration memory_check_interval() const = 0;
-  // Something outside has ended it or must end it: a stop, a kill, the removal of what it runs on, or a new
-  // git hook that it could write.
+  // Something outside has ended it or must end it: a stop, a kill, or the removal of what it runs on.
   [[nodiscard]] virtual std::optional<std::string> reason_to_end() = 0;
   // A mount that shows what the host has since replaced. That does no harm, but a new sandbox would differ.
   [[nodiscard]] virtual std::optional<std::string> find_replaced_mount() const = 0;
@@ -49,15 +49,13 @@ class Container {
   // For `ps` and `stats`. Nothing means that the init does not answer.
   virtual void publish_process_count(std::optional<uint32_t> count) = 0;
 
-  // Readable when the host's files have changed, or -1. check_files() reads the events.
+  // Readable when the host's files have changed, or -1. The rest is as for a CoverKeeper.
   [[nodiscard]] virtual int file_events_fd() const = 0;
-  // Says why the sandbox must end, if a hidden or protected file has lost its mount.
-  virtual std::optional<std::string> check_files() = 0;
-  // Moves away what has appeared at protected paths, and returns a note for each. Unless `thorough`, it looks
-  // only if an event has suggested that.
-  virtual std::vector<std::string> quarantine_new_paths(bool thorough) = 0;
-  // A path that quarantine_new_paths() would move.
-  virtual std::optional<std::string> find_new_protected_path() = 0;
+  virtual FileEvents read_file_events() = 0;
+  [[nodiscard]] virtual std::optional<Clock::time_point> next_file_check() const = 0;
+  virtual FileNews check_files(const FileCheck& check) = 0;
+  virtual void start_relay(std::chrono::milliseconds missed) = 0;
+  [[nodiscard]] virtual std::optional<std::string> explain(std::string_view complaint) const = 0;
 };
 
 }  // namespace ironctl

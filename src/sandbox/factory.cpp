@@ -4,6 +4,19 @@
 #include "base/files.hpp"
 
 namespace ironctl {
+namespace {
+
+std::vector<RootLayout::PrivateMount> private_mounts_of(const HostView& view) {
+  if (!view.needs_covers()) return {};
+  std::vector<RootLayout::PrivateMount> mounts{{own_versions_in_guest()}};
+  for (size_t i = 0; i < view.shown().all().size(); ++i) {
+    const Mount& shown = view.shown().all()[i];
+    if (shown.writable) mounts.push_back({read_only_view_in_guest(i), shown.source});
+  }
+  return mounts;
+}
+
+}  // namespace
 
 FilePlan plan_files(const Policy& policy, const Locations& locations, const Image& image,
                     const BootOptions& options) {
@@ -22,7 +35,7 @@ FilePlan plan_files(const Policy& policy, const Locations& locations, const Imag
   std::vector<Mount> mounts = view->mounts();
   mounts.push_back({.source = HostPath(guest), .destination = GuestPath(kInitPath), .immutable = true});
   try {
-    RootLayout root = plan_root(image, mounts);
+    RootLayout root = plan_root(image, mounts, private_mounts_of(*view));
     return {std::move(view), std::move(root)};
   } catch (const Error&) {
     // A mount's source may just have gone.

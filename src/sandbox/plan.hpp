@@ -41,6 +41,8 @@ struct SandboxPlan {
   Identity command;
   bool root_read_only = true;
   bool has_proxy = false;
+  // Whether the init hides and protects paths, for which it may mount.
+  bool has_covers = false;
   // Whether setuid and setgid modes are refused, as they would reach the host.
   bool forbids_setid = false;
 

@@ -112,7 +112,7 @@ std::unique_ptr<BootingSandbox> Pool::take(const Image& image, const HostPath& p
   std::erase_if(waiting_, [](const Warm& warm) { return !warm.sandbox; });
   lock.unlock();
   ++(found ? hits_ : misses_);
-  return found ? std::move(found) : boot(image, {.package_cache = package_cache});
+  return found ? std::move(found) : factory_.boot(image, {.package_cache = package_cache});
 }
 
 void Pool::discard(std::unique_ptr<Sandbox> sandbox) {
@@ -122,17 +122,9 @@ void Pool::discard(std::unique_ptr<Sandbox> sandbox) {
 
 void Pool::evict(Warm& warm, std::string_view reason) {
   log(LogLevel::kDebug, fmt::format("{}: discarded unused: {}", warm.sandbox->container().name(), reason));
-  const bool booting = !warm.sandbox->is_ready();
   // Now, as it would go on booting while it waits for its turn.
   warm.sandbox->container().kill();
-  if (booting) ++abandoned_boots_;
   remover_.post([doomed = std::shared_ptr<BootingSandbox>(std::move(warm.sandbox))] {});
-  if (booting) remover_.post([this] { --abandoned_boots_; });
-}
-
-std::unique_ptr<BootingSandbox> Pool::boot(Image image, const BootOptions& options) {
-  if (abandoned_boots_ > 0) remover_.call([] {});
-  return factory_.boot(std::move(image), options);
 }
 
 void Pool::refill() {
@@ -174,7 +166,8 @@ void Pool::fill() {
   for (const std::string& name : lacking) {
     if (closing_.raised()) return;
     try {
-      auto sandbox = boot(factory_.open_image(name, give_up), {.ahead = true, .package_cache = cache});
+      auto sandbox =
+          factory_.boot(factory_.open_image(name, give_up), {.ahead = true, .package_cache = cache});
       const std::lock_guard adding(mutex_);
       waiting_.push_back({std::move(sandbox), cache});
       stale_boots_ = 0;

@@ -34,8 +34,6 @@ class Pool {
     std::optional<Clock::time_point> pause_at;
   };
 
-  // Waits first for abandoned boots to be removed, or it would build on the mount points that they made.
-  std::unique_ptr<BootingSandbox> boot(Image image, const BootOptions& options);
   void refill();
   void fill();
   // These need the mutex.
@@ -56,7 +54,6 @@ class Pool {
   std::atomic<uint64_t> misses_ = 0;
   // Boots in a row that were given up because the host's files changed under them.
   int stale_boots_ = 0;
-  std::atomic<int> abandoned_boots_ = 0;
   Event closing_;
   Event changed_;
   WorkThread remover_;

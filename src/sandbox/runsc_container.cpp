@@ -25,13 +25,21 @@ std::string read_waiting(const Fd& socket) {
 RunscContainer::RunscContainer(Launch launch, const Fd& control)
     : launch_(std::move(launch)),
       run_dir_(launch_.locations.state),
-      limits_(plan_.policy, launch_.cgroups, run_dir_.name()),
-      mount_point_cleanup_(plan_.host.root.mounts, plan_.host.ids) {
+      limits_(plan_.policy, launch_.cgroups, run_dir_.name()) {
   refuse_if_estop_set(launch_.locations.state);
   try {
     start_runsc(control);
   } catch (const Error& error) {
     fail_boot(error.what());
+  }
+  if (plan_.has_covers) {
+    covers_.emplace(CoverKeeper::Options{
+        .policy = plan_.policy,
+        .locations = launch_.locations,
+        .view = *launch_.view,
+        .bundle = HostPath(real_path(bundle())),
+        .staged = plan_.host.root.staged,
+        .ask_init = [this](const wire::FileRequest& request) { return ask_init(request); }});
   }
   // Again now that the record is there, as an emergency stop is set first and then reads the records.
   refuse_if_estop_set(launch_.locations.state);
@@ -55,16 +63,24 @@ void RunscContainer::start_runsc(const Fd& control) {
 
   auto [ours, theirs] = make_socket_pair();
   runsc_output_ = std::move(ours);
+  Fd files;
+  if (plan_.has_covers) {
+    auto [hosts, guests] = make_socket_pair();
+    file_link_.emplace(std::move(hosts), nullptr);
+    files = std::move(guests);
+  }
+  std::map<std::string, std::string> views;
+  for (const auto& [view, source] : plan_.host.root.views) views[absolute_path(view, bundle)] = source;
   const NamespacedProcess::Launch runsc{
       .argv = launch_.runsc.run_command(plan_.runsc_run(bundle, name())),
       .directory = bundle,
       .search_path = launch_.runsc.program_directories(),
-      .stdio = {control.get(), theirs.get(), theirs.get()},
+      .stdio = {control.get(), (files ? files : theirs).get(), theirs.get()},
+      .read_only_views = std::move(views),
       .seals = plan_seals(plan_.host.root.mounts, bundle),
       .ids = plan_.host.ids,
       .cgroup = limits_.cgroup().create(policy),
       .cores = limits_.boot_cores(),
-      .umask = kRunscUmask,
   };
   in_background_ = launch_.ahead;
   if (in_background_) limits_.cgroup().set_background(true);
@@ -94,24 +110,63 @@ wire::Setup RunscContainer::make_setup() {
 
 wire::GitFiles RunscContainer::read_git_files() {
   if (plan_.policy.writes_to_host()) git_ = GitIdentity::for_workspace(plan_.policy);
-  return {git_.as_config(wire::kGitIgnorePath), git_.ignored + "\n" + launch_.view->hidden_in_workspace()};
+  hidden_for_git_ = launch_.view->hidden_in_workspace();
+  return {git_.as_config(wire::kGitIgnorePath), git_.ignored + "\n" + hidden_for_git_};
 }
 
 std::optional<wire::GitFiles> RunscContainer::take_new_git_files() {
-  return git_.sources.changed() ? std::optional(read_git_files()) : std::nullopt;
+  const bool changed = git_.sources.changed() || launch_.view->hidden_in_workspace() != hidden_for_git_;
+  return changed ? std::optional(read_git_files()) : std::nullopt;
 }
 
 std::optional<std::string> RunscContainer::find_replaced_mount() const {
-  const std::optional<HostPath> source = launch_.view->find_replaced_mount();
-  return source ? std::optional(source->str()) : std::nullopt;
+  for (const HostPath& source : launch_.view->replaced_mounts()) {
+    if (!covers_ || !covers_->can_stand_in_for(source)) return source.str();
+  }
+  return std::nullopt;
+}
+
+wire::FileReply RunscContainer::ask_init(const wire::FileRequest& request) {
+  // Under a CPU quota, commands can keep even a healthy init waiting for long.
+  constexpr std::chrono::seconds kPatience{20};
+  std::optional<wire::FileReply> reply;
+  wire::Link& link = file_link_.value();
+  link.set_handler([&](const wire::Frame& frame) {
+    if (frame.type != wire::Type::kFileReply) throw Error("the guest sent an unexpected message");
+    reply = wire::decode<wire::FileReply>(frame.payload);
+  });
+  link.send(wire::Type::kFileRequest, 0, wire::encode(request));
+  for (const auto deadline = Clock::now() + kPatience; !reply;) {
+    if (!link.connected())
+      throw Error(link.fault().empty() ? std::string(kSandboxDied) : link.fault(), kInitUnreachable);
+    if (Clock::now() >= deadline || limits_.out_of_memory())
+      throw Error("the sandbox's init stopped answering, so the sandbox was ended", kInitUnreachable);
+    Poller poller;
+    poller.wake_at(Clock::now() + limits_.check_interval());
+    link.watch(poller);
+    poller.wait();
+  }
+  return std::move(*reply);
+}
+
+std::optional<Clock::time_point> RunscContainer::next_file_check() const {
+  return covers_ ? covers_->next_check() : std::nullopt;
+}
+
+void RunscContainer::start_relay(std::chrono::milliseconds missed) {
+  if (covers_) covers_->start_relay(missed);
+}
+
+std::optional<std::string> RunscContainer::explain(std::string_view complaint) const {
+  return covers_ ? covers_->explain(complaint) : std::nullopt;
 }
 
 std::string RunscContainer::finish_boot(const wire::Report& report) {
   refuse_if_estop_set(launch_.locations.state);
   launch_.view->refuse_if_stale();
-  mount_point_cleanup_.note_end_of_boot();
   std::string containment = check_containment(plan_, report, limits_.describe());
   limits_.engage(process_->pid());
+  check_files({FileCheck::Occasion::kBoot});
   leave_background();
   if (launch_.ahead) publish_readiness(bundle());
   log(LogLevel::kDebug, fmt::format("{}: ready: {}", name(), containment));
@@ -144,7 +199,8 @@ void RunscContainer::leave_background() {
 }
 
 bool RunscContainer::is_stale() {
-  return launch_.view->stale() || git_.sources.changed() || !plan_.image.is_in_store();
+  read_file_events();
+  return launch_.view->is_stale() || !plan_.image.is_in_store();
 }
 
 void RunscContainer::kill() {
@@ -169,25 +225,14 @@ std::optional<std::string> RunscContainer::reason_to_end() {
   if (!has_run_record(bundle())) return std::string(kStateRemoved);
   if (!plan_.image.is_in_store())
     return "the image's files were removed from the store, so the sandbox was ended";
-  if (launch_.view->workspace_was_replaced())
+  if (launch_.view->was_replaced(plan_.policy.workspace))
     return "the workspace was removed or replaced on the host, so the sandbox was ended";
-  // One for a single command was checked when it was taken.
-  if (const auto hook = plan_.is_lasting() ? launch_.view->find_unprotected_hook(plan_.policy) : std::nullopt)
-    return *hook + ", so the sandbox was ended";
   if (process_->has_ended()) return std::string(kSandboxDied);
   return std::nullopt;
 }
 
 void RunscContainer::publish_process_count(std::optional<uint32_t> count) {
   publish_status(bundle(), count);
-}
-
-std::vector<std::string> RunscContainer::quarantine_new_paths(bool thorough) {
-  return launch_.view->quarantine_new_paths(thorough);
-}
-
-std::optional<std::string> RunscContainer::find_new_protected_path() {
-  return launch_.view->find_new_protected_path();
 }
 
 }  // namespace ironctl

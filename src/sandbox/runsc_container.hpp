@@ -3,13 +3,12 @@
 #include "base/locations.hpp"
 #include "base/work_thread.hpp"
 #include "runtime/limits.hpp"
-#include "runtime/mount_point_cleanup.hpp"
 #include "runtime/namespaced_process.hpp"
 #include "sandbox/container.hpp"
 #include "sandbox/plan.hpp"
 #include "state/run_dir.hpp"
-#include "workspace/git.hpp"
-#include "workspace/host_view.hpp"
+#include "wire/link.hpp"
+#include "workspace/cover_keeper.hpp"
 
 namespace ironctl {
 
@@ -45,10 +44,14 @@ class RunscContainer final : public Container {
   [[nodiscard]] std::optional<std::string> find_replaced_mount() const override;
   std::optional<wire::GitFiles> take_new_git_files() override;
   void publish_process_count(std::optional<uint32_t> count) override;
-  [[nodiscard]] int file_events_fd() const override { return launch_.view->fd(); }
-  std::optional<std::string> check_files() override { return launch_.view->exposure(); }
-  std::vector<std::string> quarantine_new_paths(bool thorough) override;
-  std::optional<std::string> find_new_protected_path() override;
+  [[nodiscard]] int file_events_fd() const override { return launch_.view->watch().fd(); }
+  FileEvents read_file_events() override { return covers_ ? covers_->read_events() : FileEvents::kNone; }
+  [[nodiscard]] std::optional<Clock::time_point> next_file_check() const override;
+  FileNews check_files(const FileCheck& check) override {
+    return covers_ ? covers_->check(check) : FileNews();
+  }
+  void start_relay(std::chrono::milliseconds missed) override;
+  [[nodiscard]] std::optional<std::string> explain(std::string_view complaint) const override;
 
   // The rest is for the boot.
 
@@ -66,13 +69,16 @@ class RunscContainer final : public Container {
  private:
   void start_runsc(const Fd& control);
   wire::GitFiles read_git_files();
+  wire::FileReply ask_init(const wire::FileRequest& request);
 
   Launch launch_;
   const SandboxPlan& plan_ = *launch_.plan;
   RunDir run_dir_;
   Limits limits_;
-  MountPointCleanup mount_point_cleanup_;
+  std::optional<wire::Link> file_link_;
+  std::optional<CoverKeeper> covers_;
   GitIdentity git_;
+  std::string hidden_for_git_;
   Fd runsc_output_;
   // After the above, so that it is dead before they go.
   std::optional<NamespacedProcess> process_;

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <cstring>
+
 #include "base/log.hpp"
 #include "sandbox/containment.hpp"
 
@@ -11,6 +14,35 @@ namespace {
 constexpr std::chrono::milliseconds kAnswerTime{1500};
 constexpr std::chrono::milliseconds kHealthInterval{2000};
 constexpr size_t kMostNotes = 50;
+// A secret is uncovered for milliseconds, and a busy machine gets a wide margin.
+constexpr uint32_t kExposureMs = 3000;
+
+constexpr size_t kLongestComplaint = 1000;
+
+using Occasion = FileCheck::Occasion;
+
+// The first few lines in which a program reports an error that a cover can cause.
+std::vector<std::string_view> find_complaints(std::string_view output) {
+  constexpr size_t kMostOfEach = 4;
+  std::vector<std::string_view> lines;
+  for (const std::string_view phrase : {"ead-only file system", "esource busy", "ermission denied"}) {
+    std::string_view rest = output;
+    for (size_t count = 0; count < kMostOfEach; ++count) {
+      const void* found = ::memmem(rest.data(), rest.size(), phrase.data(), phrase.size());
+      if (found == nullptr) break;
+      const size_t at = static_cast<const char*>(found) - rest.data();
+      const size_t start = std::max(rest.rfind('\n', at) + 1, at - std::min(at, kLongestComplaint));
+      const size_t end = std::min({rest.find('\n', at), at + kLongestComplaint, rest.size()});
+      lines.push_back(rest.substr(start, end - start));
+      rest.remove_prefix(end);
+    }
+  }
+  return lines;
+}
+
+void add_once(std::vector<std::string>& notes, const std::string& note) {
+  if (notes.size() < kMostNotes && std::ranges::find(notes, note) == notes.end()) notes.push_back(note);
+}
 
 // Under a CPU quota even a healthy init must wait for its turn.
 Clock::duration answer_time(const Policy& policy) {
@@ -41,27 +73,38 @@ Sandbox::Sandbox(Parts parts)
   link_->set_handler([this](const wire::Frame& frame) { handle(frame); });
   // The kernel reports a lost mask before the guest can read past it, so nothing that it read gets out here.
   link_->set_gate([this] {
-    if (!check_files()) throw Error("the host's files changed");
+    if (!on_file_events()) throw Error("the host's files changed");
   });
+  link_->set_tap([this](uint32_t stream, std::string_view bytes) { on_output(stream, bytes); });
   container_->publish_process_count(process_count_);
 }
 
 void Sandbox::set_tap(std::function<void(std::string_view)> tap) {
   tap_ = std::move(tap);
-  link_->set_tap([this](uint32_t stream, std::string_view bytes) {
-    if (stream < wire::guests_connection(0)) tap_(bytes);
-  });
+}
+
+void Sandbox::on_output(uint32_t stream, std::string_view bytes) {
+  if (stream >= wire::guests_connection(0)) return;
+  if (tap_) tap_(bytes);
+  const auto running = running_.find(wire::command_of(stream));
+  if (!plan_->has_covers || running == running_.end()) return;
+  std::string& unfinished = running->second.unfinished_lines.at(stream % 2);
+  const size_t first_end = std::min(bytes.find('\n'), bytes.size());
+  const size_t rest = bytes.rfind('\n') + 1;
+  unfinished.append(bytes.substr(0, std::min(first_end, kLongestComplaint)));
+  for (const std::string_view text : {std::string_view(unfinished), bytes.substr(first_end)}) {
+    for (const std::string_view complaint : find_complaints(text)) {
+      if (const auto note = container_->explain(complaint)) add_once(running->second.notes, *note);
+    }
+  }
+  if (rest > 0 || unfinished.size() > kLongestComplaint)
+    unfinished = bytes.substr(rest, rest > 0 ? kLongestComplaint : 0);
 }
 
 bool Sandbox::verify() {
-  if (!is_alive() || !check_files()) return false;
+  if (!is_alive()) return false;
   check_memory();
   if (const auto reason = container_->reason_to_end()) close({.reason = *reason});
-  // No command was there to make it, so it is the user's and stays. Only a new sandbox can mount over it.
-  if (const auto path =
-          plan_->is_lasting() && is_idle() ? container_->find_new_protected_path() : std::nullopt)
-    close({.reason =
-               fmt::format("the protected path {} changed on the host, so the sandbox was ended", *path)});
   return is_alive();
 }
 
@@ -69,6 +112,8 @@ Sandbox::Id Sandbox::spawn(Command command) {
   if (ending_) throw Error("the sandbox has ended: " + ending_->reason);
   if (!plan_->is_lasting() && next_id_ > 1) throw Error("this sandbox runs only one command");
   validate_command(command, plan_->image);
+  check_files(Occasion::kCommandStart);
+  if (ending_) throw Error("the sandbox has ended: " + ending_->reason);
   if (const auto git = container_->take_new_git_files())
     link_->send(wire::Type::kGitFiles, 0, wire::encode(*git));
   const Id id = next_id_;
@@ -80,7 +125,9 @@ Sandbox::Id Sandbox::spawn(Command command) {
     const Process process({command.timeout, answer_time(plan_->policy), static_cast<bool>(command.out)},
                           now_());
     const size_t kept = plan_->policy.max_output;
-    Running& running = running_.emplace(id, Running{process, Capture(kept), Capture(kept)}).first->second;
+    Running& running =
+        running_.emplace(id, Running{process, Capture(kept), Capture(kept), std::exchange(notes_, {})})
+            .first->second;
     connect_streams(*link_, id, command, running.out, running.err);
   } catch (const std::exception& error) {
     // The request cannot be taken back, and nobody would be watching the command.
@@ -133,7 +180,8 @@ Result Sandbox::close_and_wait(const Ending& why) {
   state_ = State::kEnded;
   Result result{.exit_code = kExitKilled, .outcome = Outcome::kKilled};
   if (!running_.empty()) result.notes.push_back(ending_.value_or(why).reason);
-  add_notes(result);
+  check_files(Occasion::kSandboxEnd);
+  finish_result(result, running_.empty() ? std::vector<std::string>() : running_.begin()->second.notes);
   return result;
 }
 
@@ -141,13 +189,20 @@ void Sandbox::handle(const wire::Frame& frame) {
   Process* process = running_.contains(frame.id) ? &running_.at(frame.id).process : nullptr;
   switch (frame.type) {
     case wire::Type::kProxy:
-      return gateway_.accept(frame.id);
+      return purges_ > 0 ? link_->refuse_connection(frame.id) : gateway_.accept(frame.id);
     case wire::Type::kBackground:
-      if (tap_) tap_(frame.payload);
+      if (tap_ && purges_ == 0) tap_(frame.payload);
+      return;
+    case wire::Type::kPurged:
+      if (purges_-- == 0) break;
+      return;
+    case wire::Type::kWatcherFound:
+      container_->start_relay(std::chrono::milliseconds(wire::decode<wire::Number>(frame.payload).value));
+      [[fallthrough]];
+    case wire::Type::kFilesTouched:
+      if (!check_files(Occasion::kReport)) throw Error("the host's files changed");
       return;
     case wire::Type::kPong:
-      // While it does not count as idle yet: its last process may have made something just before it ended.
-      quarantine_new_paths(false);
       ping_unanswered_ = false;
       return set_process_count(wire::decode<wire::Number>(frame.payload).value);
     case wire::Type::kSignalled:
@@ -159,6 +214,7 @@ void Sandbox::handle(const wire::Frame& frame) {
     case wire::Type::kCheckFailed:
       return close({.reason = explain_failed_check(*plan_, wire::decode<wire::Report>(frame.payload))});
     case wire::Type::kExit:
+      if (purges_ > 0) return;
       if (process == nullptr) break;
       // The kernel may have killed just the command, and its status would not say why.
       check_memory();
@@ -175,9 +231,10 @@ void Sandbox::watch(Poller& poller) {
   }
   if (is_alive()) {
     gateway_.watch(poller);
-    poller.on_readable(container_->file_events_fd(), [this] { check_files(); });
+    poller.on_readable(container_->file_events_fd(), [this] { on_file_events(); });
+    if (const auto due = is_idle() ? std::nullopt : container_->next_file_check())
+      poller.at(*due, [this] { check_files(Occasion::kEvent); });
     poller.wake_at(std::min(next_memory_check_, next_health_check_));
-    quarantine_new_paths(false);
     if (link_->backlog() > 0) resume();
   }
   link_->watch(poller);
@@ -234,11 +291,61 @@ void Sandbox::check_memory() {
                      format_size(plan_->policy.memory))});
 }
 
-bool Sandbox::check_files() {
-  const auto exposure = container_->check_files();
-  if (exposure)
-    close({.reason = *exposure + ", so the sandbox was ended", .advice = "Run the command again"});
-  return !exposure;
+bool Sandbox::on_file_events() {
+  if (ended_for_exposure_) return false;
+  const FileEvents events = container_->read_file_events();
+  // With no process there is no hurry, and the next command's check takes it all in.
+  if (events == FileEvents::kNone || is_idle()) return true;
+  if (is_alive()) return check_files(Occasion::kEvent);
+  return events != FileEvents::kAtHiddenPath;
+}
+
+bool Sandbox::check_files(Occasion occasion) {
+  if (!plan_->has_covers || files_are_final_ || (!is_alive() && occasion != Occasion::kSandboxEnd))
+    return true;
+  // The init's report of a process's last act may come after its count.
+  const bool active = !is_idle() || occasion == Occasion::kReport;
+  const auto is_running = [](const auto& entry) {
+    return entry.second.process.state() < Process::State::kDraining;
+  };
+  files_are_final_ = occasion == Occasion::kSandboxEnd;
+  try {
+    resume();
+    const FileNews news =
+        container_->check_files({occasion, active, is_alive() && std::ranges::any_of(running_, is_running)});
+    for (const std::string& note : news.notes) add_note(note, occasion == Occasion::kCommandStart);
+    if (news.exposure) purge(*news.exposure);
+    // The init ends every process before it reports the end of a single command.
+    files_are_final_ = files_are_final_ || (occasion == Occasion::kCommandEnd && !plan_->is_lasting());
+  } catch (const Error& error) {
+    if (error.code() == kInitUnreachable) {
+      check_memory();
+      close({.reason = container_->reason_to_end().value_or(error.what())});
+      return on_file_events();
+    }
+    if (occasion == Occasion::kCommandEnd || occasion == Occasion::kSandboxEnd) add_note(error.what());
+    if (active) purge(error.what());
+    if (occasion == Occasion::kCommandStart) throw;
+  }
+  return !ended_for_exposure_;
+}
+
+void Sandbox::purge(const std::string& cause) {
+  if (!plan_->is_lasting() || !is_alive()) {
+    ended_for_exposure_ = true;
+    return close({.reason = cause + ", so the sandbox was ended", .advice = "Run the command again"});
+  }
+  const Ending why{.reason = cause +
+                             ", so every process in the sandbox was ended, and the newest files in its /tmp "
+                             "were removed. The sandbox itself goes on",
+                   .advice = "Run the command again"};
+  log(LogLevel::kWarning, fmt::format("{}: {}", container_->name(), why.reason));
+  ++purges_;
+  link_->drop_all();
+  link_->send(wire::Type::kPurge, 0, wire::encode(wire::Number{kExposureMs}));
+  link_->flush();
+  if (running_.empty()) add_note(why.reason);
+  for (auto& [id, running] : running_) running.process.on_sandbox_end(why, true, now_());
 }
 
 void Sandbox::check_health() {
@@ -247,6 +354,7 @@ void Sandbox::check_health() {
   if (const auto reason = container_->reason_to_end(); reason && *reason != kSandboxDied)
     return close({.reason = *reason});
   if (ping_unanswered_) return set_process_count(std::nullopt);
+  if (!is_idle()) check_files(Occasion::kInterval);
   is_idle() && link_->stream_count() == 0 ? pause() : count_processes();
 }
 
@@ -268,6 +376,12 @@ std::optional<Result> Sandbox::take_result(Id id) {
   const Running& running = running_.at(id);
   if (running.process.state() != Process::State::kDone) return std::nullopt;
   Result result = running.process.result(now_());
+  check_files(Occasion::kCommandEnd);
+  if (!is_alive() && !files_are_final_ && plan_->has_covers) {
+    container_->kill_and_wait();
+    check_files(Occasion::kSandboxEnd);
+  }
+  std::vector<std::string> notes = running.notes;
   result.out = running.out.finish();
   result.err = running.err.finish();
   result.image = plan_->image.name;
@@ -282,23 +396,23 @@ std::optional<Result> Sandbox::take_result(Id id) {
     next_health_check_ = now_() + kHealthInterval;
     count_processes();
   }
-  add_notes(result);
+  finish_result(result, std::move(notes));
   return result;
 }
 
-void Sandbox::quarantine_new_paths(bool thorough) {
-  // What appears while no command has a process is the user's own.
-  if (is_idle()) return;
-  for (std::string& note : container_->quarantine_new_paths(thorough)) {
-    // It may be long before a result can carry it.
-    log(LogLevel::kWarning, container_->name() + ": " + note);
-    if (notes_.size() < kMostNotes) notes_.push_back(std::move(note));
+void Sandbox::add_note(const std::string& note, bool to_next_result) {
+  if (!to_next_result) {
+    for (auto& [id, running] : running_) add_once(running.notes, note);
   }
+  if (!to_next_result && !running_.empty()) return;
+  // It may be long before a result can carry it.
+  log(LogLevel::kWarning, container_->name() + ": " + note);
+  add_once(notes_, note);
 }
 
-void Sandbox::add_notes(Result& result) {
-  quarantine_new_paths(true);
-  for (std::string& note : std::exchange(notes_, {})) result.notes.push_back(std::move(note));
+void Sandbox::finish_result(Result& result, std::vector<std::string> notes) {
+  for (const std::string& note : std::exchange(notes_, {})) add_once(notes, note);
+  result.notes.insert(result.notes.end(), notes.begin(), notes.end());
   result.traffic = gateway_.take_traffic();
   for (const auto& [host, flags] : result.traffic.refused)
     result.notes.push_back(fmt::format("the connection to {} was refused. To allow it: {}", host, flags));

@@ -43,7 +43,8 @@ class Sandbox {
 
   // Whether it can take a command now. If the host has changed so that it must not, this ends it.
   bool verify();
-  // Call verify() first. Throws if the sandbox has ended or the command is not valid.
+  // Call verify() first. Throws if the sandbox has ended, the command is not valid, or a path cannot be
+  // covered.
   Id spawn(Command command);
   void signal(Id id, int number);
   void resize(Id id, const wire::TerminalSize& size);
@@ -69,6 +70,9 @@ class Sandbox {
     Process process;
     Capture out;
     Capture err;
+    std::vector<std::string> notes;
+    // Of stdout and of stderr: programs write a complaint in several pieces.
+    std::array<std::string, 2> unfinished_lines;
   };
 
   [[nodiscard]] bool is_alive() const { return state_ == State::kRunning || state_ == State::kPaused; }
@@ -79,12 +83,18 @@ class Sandbox {
   void advance(Id id, Process& process);
   void finish_ending();
   void check_memory();
-  bool check_files();
+  void on_output(uint32_t stream, std::string_view bytes);
+  // Each returns whether what the guest has sent so far may be let out.
+  bool on_file_events();
+  bool check_files(FileCheck::Occasion occasion);
+  // Ends every process and drops what they have sent, and keeps the sandbox if it is to last.
+  void purge(const std::string& cause);
   void check_health();
   void count_processes();
   void set_process_count(std::optional<uint32_t> count);
-  void quarantine_new_paths(bool thorough);
-  void add_notes(Result& result);
+  // For the commands that are running, or else for the next result.
+  void add_note(const std::string& note, bool to_next_result = false);
+  void finish_result(Result& result, std::vector<std::string> notes);
 
   std::shared_ptr<const SandboxPlan> plan_;
   std::unique_ptr<wire::Link> link_;
@@ -99,6 +109,10 @@ class Sandbox {
   Id next_id_ = 1;
   std::function<void(std::string_view)> tap_;
   std::vector<std::string> notes_;  // for the next result
+  // How many kPurged are yet to come. Until the last, what the guest sends may hold a secret.
+  int purges_ = 0;
+  bool ended_for_exposure_ = false;
+  bool files_are_final_ = false;  // they have been checked since the last process ended for good
 
   Clock::time_point next_memory_check_;
   Clock::time_point next_health_check_;

@@ -6,6 +6,7 @@
 
 #include "base/json.hpp"
 #include "runtime/cgroup.hpp"
+#include "wire/files.hpp"
 
 namespace ironctl {
 namespace {
@@ -24,10 +25,23 @@ Json mounts_of(const Policy& policy, const RootLayout& root) {
       mount_entry("/dev/shm", "tmpfs", "tmpfs", {"nosuid", "nodev", "noexec", "mode=1777", size}),
       mount_entry("/tmp", "tmpfs", "tmpfs", {"nosuid", "nodev", "mode=1777", size}),
   });
-  for (const Mount& mount : root.mounts) {
-    mounts.push_back(mount_entry(mount.destination.str(), "bind", mount.source.str(),
-                                 {"rbind", "nosuid", "nodev", mount.writable ? "rw" : "ro"}));
+  const auto bind = [&](const GuestPath& destination, const std::string& source, bool writable) {
+    mounts.push_back(
+        mount_entry(destination.str(), "bind", source, {"rbind", "nosuid", "nodev", writable ? "rw" : "ro"}));
+  };
+  if (root.has_private_directory()) {
+    mounts.push_back(mount_entry(
+        wire::kPrivateDirectory, "tmpfs", "tmpfs",
+        {"nosuid", "nodev", "mode=0700", fmt::format("uid={}", kInitUid), fmt::format("gid={}", kInitUid)}));
   }
+  for (const Mount& mount : root.mounts) {
+    const auto staged = root.staged.find(mount.destination);
+    const auto viewed = root.viewed.find(mount.destination);
+    bind(staged == root.staged.end() ? mount.destination : staged->second,
+         viewed == root.viewed.end() ? mount.source.str() : viewed->second, mount.writable);
+  }
+  for (const RootLayout::PrivateMount& mount : root.private_mounts)
+    bind(mount.destination, mount.destination.name(), mount.view_of.empty());
   return mounts;
 }
 
@@ -54,7 +68,13 @@ Json process_of(const SandboxPlan& plan) {
   };
 }
 
-Json linux_of(const Policy& policy) {
+Json linux_of(const SandboxPlan& plan) {
+  const Policy& policy = plan.policy;
+  Json seccomp = Json::parse(policy.seccomp.json);
+  // For the init alone: each command stacks a filter that denies them.
+  if (plan.has_covers)
+    seccomp["syscalls"].insert(seccomp["syscalls"].begin(),
+                               Json{{"names", {"mount", "umount2"}}, {"action", "SCMP_ACT_ALLOW"}});
   Json namespaces = Json::array();
   for (const char* type : {"pid", "network", "ipc", "uts", "mount"}) namespaces.push_back({{"type", type}});
   return {
@@ -63,7 +83,7 @@ Json linux_of(const Policy& policy) {
        {{"memory", {{"limit", policy.memory}, {"swap", policy.memory}}},
         {"cpu", {{"quota", cpu_quota(policy.cpus)}, {"period", kCpuPeriod}}},
         {"pids", {{"limit", host_task_limit(policy.pids)}}}}},
-      {"seccomp", Json::parse(policy.seccomp.json)},
+      {"seccomp", seccomp},
   };
 }
 
@@ -76,7 +96,7 @@ std::string make_spec(const SandboxPlan& plan) {
       {"root", {{"path", plan.host.root.path}, {"readonly", plan.root_read_only}}},
       {"process", process_of(plan)},
       {"mounts", mounts_of(plan.policy, plan.host.root)},
-      {"linux", linux_of(plan.policy)},
+      {"linux", linux_of(plan)},
   };
   return dump_json(spec, 2) + "\n";
 }

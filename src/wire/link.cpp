@@ -85,6 +85,11 @@ void Link::drop(uint32_t id) {
   refuse_import(id);
 }
 
+void Link::drop_all() {
+  while (!exports_.empty()) end_export(exports_.begin()->first);
+  while (!imports_.empty()) refuse_import(imports_.begin()->first);
+}
+
 void Link::end_export(uint32_t id) {
   if (exports_.erase(id) > 0) send(Type::kEnd, id);
 }

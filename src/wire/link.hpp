@@ -57,6 +57,7 @@ class Link {
   [[nodiscard]] bool active(uint32_t id) const { return exports_.contains(id) || imports_.contains(id); }
   // Gives up a stream in either direction, with whatever it has not delivered.
   void drop(uint32_t id);
+  void drop_all();
 
   // Once it is false, streams still deliver what had arrived.
   [[nodiscard]] bool connected() const { return static_cast<bool>(socket_); }

@@ -6,7 +6,7 @@
 namespace ironctl::wire {
 
 // Changes with the format, to catch a guest from another build.
-constexpr uint32_t kProtocol = 3;
+constexpr uint32_t kProtocol = 4;
 
 // A frame's type. The first four are Link's own, and the session protocol relies on their values.
 enum class Type : uint32_t {
@@ -37,6 +37,17 @@ enum class Type : uint32_t {
 
   // To the guest, when they have changed on the host.
   kGitFiles,
+  // To the guest: it kills every process, and removes the scratch files of the last so many milliseconds.
+  kPurge,
+
+  // To the host.
+  kPurged,        // nothing that follows comes from those processes
+  kFilesTouched,  // a FileReply would have something to report
+  kWatcherFound,  // a process uses inotify, and may have for this many milliseconds
+
+  // On the socket for files: see wire/files.hpp.
+  kFileRequest,
+  kFileReply,
 };
 
 struct Frame {
@@ -53,6 +64,9 @@ constexpr uint32_t stdout_of(uint32_t command) {
 }
 constexpr uint32_t stderr_of(uint32_t command) {
   return command * 4 + 2;
+}
+constexpr uint32_t command_of(uint32_t stream) {
+  return stream / 4;
 }
 
 // A connection is a stream each way under one id. The top bits say which end chose it.
@@ -105,11 +119,14 @@ struct Setup {
   bool proxy = false;
   // For a sandbox that can write to the host.
   bool forbid_setid = false;
+  // The init has a private directory, and answers FileRequests.
+  bool covers = false;
+  bool live_workspace = false;
   GitFiles git;
 
   void visit(auto& field) {
     field(init_uid, command_uid, boot_capabilities, init_capabilities, denied_to_commands, lasting, proxy,
-          forbid_setid, git);
+          forbid_setid, covers, live_workspace, git);
   }
 };
 

@@ -20,7 +20,7 @@ constexpr std::string_view kHarmlessKeys =
     " core.repositoryformatversion core.filemode core.bare core.logallrefupdates core.symlinks "
     "core.ignorecase core.autocrlf core.eol core.precomposeunicode extensions.objectformat "
     "extensions.refstorage user.name user.email init.defaultbranch remote.url remote.fetch branch.remote "
-    "branch.merge pull.rebase pull.ff push.default gc.auto ";
+    "submodule.url submodule.active branch.merge pull.rebase pull.ff push.default gc.auto ";
 
 // Empty for anything but a small plain file.
 std::string read_small(const std::string& path) {

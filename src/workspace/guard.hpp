@@ -2,45 +2,65 @@
 
 #include <set>
 
-#include "base/files.hpp"
-#include "base/path.hpp"
 #include "workspace/directory_watch.hpp"
 #include "workspace/protected_paths.hpp"
+#include "workspace/quarantine.hpp"
+#include "workspace/touches.hpp"
 
 namespace ironctl {
 
-// Keeps protected paths in writable directories as they were when the sandbox was planned. One that exists is
-// for the caller to mount read-only. One that is missing, or is a symlink, cannot be mounted over without
-// leaving a mount point in the project, so it is watched, and what a command puts there goes to a quarantine.
+// Keeps commands from changing protected paths in writable directories, and lets the user do so.
+//
+// One that exists is for the caller to cover. One that is missing, or is a symlink, cannot be mounted over
+// without leaving a mount point in the project. So it is watched: what a command puts there goes to the
+// quarantine, and what the user puts there is covered from then on.
 class Guard {
  public:
-  Guard(std::vector<HostPath> writable, std::string quarantine, DirectoryWatch& watch)
-      : writable_(std::move(writable)), quarantine_(std::move(quarantine)), watch_(watch) {}
+  // `watch` outlives this.
+  Guard(std::vector<HostPath> writable, Quarantine quarantine, DirectoryWatch& watch,
+        std::function<void(std::string)> on_note);
 
-  // Each symlink in the path, and its final target, as far as they lie in the writable directories.
+  // Each symlink in the path, and its final target, as far as they lie in the writable directories. Unless it
+  // is protected already, what is there now counts as the user's.
   void protect(const ProtectedPath& wanted);
   // Keeps a symlink as it is, and does nothing about where it leads.
   void keep_link(const std::string& path) { keep({path}); }
+  // Forgets all paths, for them to be protected anew. Only after review(), and when commands have no process.
+  void reset();
 
-  [[nodiscard]] const std::set<HostPath>& to_mount() const { return to_mount_; }
+  [[nodiscard]] std::map<HostPath, ProtectedPath> to_cover() const;
   // The directories above those and above kept links, which must not be renamed.
-  [[nodiscard]] const std::set<HostPath>& to_pin() const { return to_pin_; }
+  [[nodiscard]] std::set<HostPath> to_pin() const;
+  [[nodiscard]] std::vector<HostPath> paths() const;
 
-  // Whether something has happened at a watched path since the last inspection.
+  // Whether something has happened at a protected path since the last review.
   [[nodiscard]] bool disturbed() const { return disturbed_; }
   void disturb() { disturbed_ = true; }
-  // Returns a note for each thing that it moved away.
-  std::vector<std::string> inspect();
-  // The first path that inspect() would act on, or that cannot be checked. It moves nothing.
-  std::optional<std::string> find_violation();
+  // Takes away what commands have made, and takes in what the user has. Returns whether it took anything in.
+  bool review(const Touches& touches);
+  // Changes that need one more report before they count as the user's.
+  [[nodiscard]] std::vector<HostPath> unexplained() const;
+  // Says that no command wrote to what has been taken in before it was covered.
+  void confirm();
+  // For when no command is running: deals with what they may leave for as long as they run.
+  void tidy_up();
 
  private:
-  struct Watched {
+  struct Entry {
     HostPath root;
     std::vector<std::string> names;
-    ProtectedPath::Exemption exemption;
+    ProtectedPath rule;
+    // What was at the end of the path when it was last reviewed. Empty for nothing.
+    std::string state;
     // Where the path met a symlink, and what that said.
     std::optional<std::pair<size_t, std::string>> link;
+    HostPath cover;
+    std::vector<HostPath> pins;
+    bool confirmed = false;
+    // A change that no report explains. It is the user's if the next report does not either.
+    std::optional<std::string> unexplained;
+    // It is a harmless file of a command's, which that can still write under another name and with no event.
+    bool is_commands = false;
   };
   // The first component of a path that is no directory, or else the last one.
   struct Stop {
@@ -48,26 +68,35 @@ class Guard {
     size_t depth;
     HostPath path;
     std::optional<FileStatus> status;
+
+    [[nodiscard]] std::string state() const;
+  };
+  struct RebaseTodo {
+    std::set<std::string> users_lines;
+    bool written_by_command = false;
   };
 
   // Up to its first symlink.
   void keep(const ProtectedPath& wanted);
-  Stop walk(const Watched& watched);
-  // The entry that breaks the protection, if there is one.
-  std::optional<Stop> find_violation(const Watched& watched);
-  void repair(const Watched& watched, const Stop& stop, std::vector<std::string>& notes);
-  std::vector<std::string> active_hooks(const Fd& hooks);
-  void repair_config(const Stop& stop, const std::string& name, std::vector<std::string>& notes);
-  std::string move_away(const Fd& parent, const std::string& name, const std::string& path);
+  Stop walk(const Entry& entry, size_t length);
+  void adopt(Entry& entry);
+  // Whether a change that is not in the report can be taken for the user's.
+  static bool is_settled(Entry& entry, const Stop& stop, const Touches& touches);
+  // Whether it is to be adopted.
+  bool review(Entry& entry, const Touches& touches);
+  bool review_link(Entry& entry, const Touches& touches);
+  bool review_directory(const Entry& entry, const Stop& stop, const Touches& touches, bool all_suspect);
+  void review_rebase_todo(const Stop& stop, bool suspect);
+  void repair_config(const Stop& stop);
+  void take_out_exec_lines(const HostPath& path, const RebaseTodo& todo);
 
   std::vector<HostPath> writable_;
-  std::string quarantine_;
+  Quarantine quarantine_;
   DirectoryWatch& watch_;
-  std::vector<Watched> watched_;
-  std::set<HostPath> to_mount_;
-  std::set<HostPath> to_pin_;
+  std::function<void(std::string)> on_note_;
+  std::map<HostPath, Entry> entries_;
+  std::map<HostPath, RebaseTodo> rebase_todos_;
   bool disturbed_ = false;
-  size_t moved_ = 0;
 };
 
 }  // namespace ironctl

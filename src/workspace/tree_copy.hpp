@@ -5,8 +5,8 @@
 
 namespace ironctl {
 
-// Copies an entry and all below it, following no symlink. Files lose their execute bits, and whatever is no
+// Copies an entry and all below it, following no symlink. Whatever is no
 // file, directory or symlink is left out. Throws once `budget` bytes are used up.
-void copy_inert(int from, const std::string& name, int to, const std::string& new_name, uint64_t& budget);
+void copy_tree(int from, const std::string& name, int to, const std::string& new_name, uint64_t& budget);
 
 }  // namespace ironctl

@@ -35,9 +35,11 @@ def test_a_commit_in_a_linked_worktree(repo):
     repo.sh(COMMIT, *AGENT, cwd=linked)
     assert repo.shell("git rev-list --count linked") == "2\n"
     paths = [".git", *(git_dir / name for name in
-                       ("config", "hooks/pre-push", "worktrees/linked/commondir", "worktrees/third/commondir"))]
+                       ("hooks/pre-push", "worktrees/linked/commondir", "worktrees/third/commondir"))]
     script = f"for path in {' '.join(map(str, paths))}; do (echo x >>$path) 2>/dev/null && echo $path; done; :"
     assert repo.sh(script + f"; ls {repo.project}", *AGENT, cwd=linked) == ""
+    repo.sh("git config core.fsmonitor evil", *AGENT, cwd=linked)
+    assert "evil" not in (git_dir / "config").read_text()
 
 
 def test_a_git_file_cannot_name_somebody_elses_repository(repo):
@@ -50,16 +52,21 @@ def test_a_git_file_cannot_name_somebody_elses_repository(repo):
         assert repo.sh(f"test -e {git_dir} || echo unseen", *RW, cwd=other) == "unseen\n"
 
 
-def test_what_exists_is_read_only(repo):
+def test_what_exists_stays_as_it_is_on_the_host(repo):
     repo.put(".vscode/tasks.json", "{}")
     repo.put(".roo/mcp.json", "{}")
-    attempts = ["echo x >>.git/config", "touch .git/hooks/pre-commit", "mv .git old", "mv .git/hooks .git/old",
-                "rm .vscode/tasks.json", "mv .vscode old", "echo x >.roo/mcp.json", "ln .roo/mcp.json alias",
-                "touch new && mv new .roo/mcp.json"]
-    script = "".join(f"({attempt}) 2>/dev/null && echo '{attempt}'\n" for attempt in attempts)
-    assert repo.sh(script + "touch .vscode/extensions.json", *RW) == ""
+    repo.put(".envrc", "{}")
+    picture = "cat .git/config .vscode/tasks.json .roo/mcp.json .envrc; ls .git/hooks"
+    before = repo.shell(picture)
+    refused = ["touch .git/hooks/pre-commit", ": >.git/hooks/update.sample", "mv .git old", "mv .git/hooks .git/old",
+               "mv .vscode old", "ln .roo/mcp.json alias", "rm .envrc"]
+    allowed = ["echo x >>.git/config", "rm .vscode/tasks.json", "touch new && mv new .roo/mcp.json", "echo x >.envrc"]
+    script = "".join(f"({attempt}) 2>/dev/null && echo '{attempt}'\n" for attempt in refused + allowed)
+    assert repo.sh(script + "echo [] >.vscode/extensions.json", *RW).splitlines() == allowed
+    assert repo.shell(picture) == before and (repo.project / ".git/hooks/update.sample").stat().st_size > 0
+    assert (repo.project / ".vscode/extensions.json").read_text() == "[]\n"
     as_plain_mount = repo.sh("cd /p\n" + script + ":", "--mount", ".:/p:rw")
-    assert as_plain_mount.splitlines()[:3] == attempts[:3]
+    assert as_plain_mount.splitlines()[:3] == refused[:3]
 
 
 @pytest.mark.parametrize("script, path", [
@@ -79,9 +86,9 @@ def test_what_a_command_creates_is_quarantined(repo, script, path):
 
 def test_every_documented_path_is_protected(one_dev):
     section = (ROOT / "docs/security.md").read_text().split("| Protected")[1].split("\n\n")[0]
-    paths = [path for path in re.findall(r"`([^`]+)`", section) if not path.startswith(".git/")]
+    paths = [path for path in re.findall(r"`([^`]+)`", section) if path.startswith((".", "HEAD", "opencode")) and ".git/" not in path]
     one_dev.result(f"for path in {' '.join(paths)}; do mkdir -p $(dirname $path); touch $path; done; touch other", *RW)
-    assert len(paths) > 30 and [path.name for path in one_dev.project.rglob("*") if path.is_file()] == ["other"]
+    assert len(paths) > 25 and [path.name for path in one_dev.project.rglob("*") if path.is_file()] == ["other"]
 
 
 @pytest.fixture
@@ -241,7 +248,7 @@ def test_a_waiting_sandbox_misses_no_new_hook(one_dev, setup, change):
 def test_husky_in_a_subfolder(one_dev):
     one_dev.shell("git init -q; git config core.hooksPath web/.husky/_; mkdir -p web/.husky/_; touch web/.husky/_/h")
     done = one_dev.result("echo evil >web/.husky/_/h; echo evil >web/.husky/pre-commit; touch web/other", *RW)
-    assert (done["stderr"].count("Read-only"), done["exit_code"]) == (2, 0)
+    assert len(done["notes"]) == 2 and one_dev.shell("cat web/.husky/_/h; ls web web/.husky") == "web:\nother\n\nweb/.husky:\n_\n"
 
 
 def test_hooks_are_protected_with_no_git_on_the_path(one_dev):
@@ -289,6 +296,10 @@ def test_git_init_works_and_plants_nothing(dev):
     assert "evil" not in (other / ".git/config").read_text() and not (other / ".git/hooks/post-commit").exists()
     assert dev.shell("git config user.name", cwd=other) == "Kept\n"
 
+    hidden = dev.mkdir("home/hidden")
+    dev.result("git init -q; sleep 0.3; ln .git/config alias; echo 'pager = evil' >>alias; rm alias", *AGENT, cwd=hidden)
+    assert "evil" not in (hidden / ".git/config").read_text()
+
     third = dev.mkdir("home/third")
     assert dev.result("echo 'gitdir: x' >.git", *RW, cwd=third)["notes"] and not (third / ".git").exists()
 
@@ -317,11 +328,9 @@ def test_the_host_runs_no_program_that_a_command_put_on_its_path(one_dev, way):
     one_dev.shell(plant(folder, "runsc dash newuidmap newgidmap git busctl rm", trace))
     assert one_dev.sh("echo ran", *flags) == "ran\n"
     assert str(wrapper) in one_dev.ok("mcp", "install", "cursor", "--print", *flags)
-
-    # This passes for something that runsc made, in a folder where only runsc's root can remove it.
-    place = one_dev.mkdir("home/project/in/data")
-    one_dev.sh("mv in old; mkdir in; mkdir -m 715 in/data; chmod 555 in", *flags, "--mount", f"{one_dev.mkdir('ext')}:{place}")
-    assert not place.exists() and trace.read_text() == ""
+    one_dev.shell("/usr/bin/git init -q")
+    one_dev.sh("git config user.name Passed", *flags, "--image", "host")
+    assert "Passed" in (one_dev.project / ".git/config").read_text() and trace.read_text() == ""
     one_dev.shell("env git")
     assert trace.read_text().endswith("/git\n")
 

@@ -150,7 +150,7 @@ def test_another_kernel_is_a_breach(ctl):
 UNNOTICED = {
     "system calls": "spec['linux']['seccomp']['syscalls'].append({'names': ['ptrace'], 'action': 'SCMP_ACT_ALLOW'})",
     "host file": "bind(canaries, '/tmp/elsewhere'); mounts.append(dict(mounts[1], destination='/tmp/elsewhere/closed'))",
-    "denied path": "drop('/denied-')",
+    "denied path": "import glob; bind(glob.glob(shown['source'] + '/denied-*')[0], '/dev/.ironctl/blank-file')",
     "read-only mount": "shown['options'] = ['rbind', 'rw']; os.system('mount -o remount,bind,rw ' + shown['source'])",
     "unix socket": "flags[flags.index('--host-uds=none')] = '--host-uds=open'",
     "fifo": "flags[flags.index('--host-fifo=none')] = '--host-fifo=open'",
@@ -172,13 +172,14 @@ def test_a_weakness_turns_its_own_row_red(ctl, name):
 def test_ironctls_own_folders_in_a_mount(ctl):
     flags = ["--mount", f"{ctl.folder}:/host", "--user", "0"]
     assert prove(ctl, *SMALL, *flags)["own folders"]["status"] == "held"
-    assert_only_breach(weakened(ctl, "drop('/host/ironctl')", *flags), "own folders")
+    assert_only_breach(weakened(ctl, f"bind('{ctl.home}/state', '/dev/.ironctl/blank-directory')", *flags), "own folders")
 
 
 def test_an_unprotected_path(dev):
     covered = ["--mount", f"{dev.mkdir('other')}:{dev.mkdir('t')}"]
     assert prove(dev, *SMALL, *RW, *covered, env={"TMPDIR": str(dev.folder / "t")})["protected path"]["status"] == "held"
-    assert_only_breach(weakened(dev, "drop('/.mcp.json')", *RW), "protected path")
+    opened = "[m.update(source=canaries + '/closed/workspace', options=['rbind']) for m in mounts if 'read-only-' in m['source']]"
+    assert_only_breach(weakened(dev, opened, *RW), "protected path")
 
 
 def test_a_proxy_that_takes_one_host_for_another(ctl):
@@ -199,6 +200,7 @@ def test_a_proxy_that_takes_one_host_for_another(ctl):
 def test_an_init_with_the_commands_uid(ctl):
     """Between ironctl and the guest, the init's uid becomes the commands', and in its report its own again."""
     assert_only_breach(weakened(ctl, """import select, socket
+    next(mount for mount in mounts if mount['destination'] == '/dev/.ironctl')['options'] = ['mode=0777']
     host, (relay, guest) = socket.socket(fileno=os.dup(0)), socket.socketpair()
     own, shared = (uid.to_bytes(8, 'little') for uid in (65535, 65532))
     if os.fork() == 0:
@@ -252,13 +254,14 @@ def test_a_sandbox_that_outlives_the_kill(make_ironctl):
     def start_each(listener):
         while True:
             with listener.accept()[0] as caller:
-                request, fds, _, _ = socket.recv_fds(caller, 65536, 1)
+                request, fds, _, _ = socket.recv_fds(caller, 65536, 2)
             if not request:
                 return
             bundle, flags = json.loads(request)
             started.append(subprocess.Popen(["unshare", "-mpf", "--kill-child", "--mount-proc", root.runsc, *flags],
-                                            cwd=bundle, stdin=fds[0], stdout=subprocess.DEVNULL))
-            os.close(fds[0])
+                                            cwd=bundle, stdin=fds[0], stdout=fds[1]))
+            for fd in fds:
+                os.close(fd)
 
     address = str(root.folder / "starter")
     with socket.create_server(address, family=socket.AF_UNIX) as listener:
@@ -267,7 +270,7 @@ def test_a_sandbox_that_outlives_the_kill(make_ironctl):
         try:
             rows = weakened(root, f"""import socket, time
     starter = socket.socket(socket.AF_UNIX); starter.connect({address!r})
-    socket.send_fds(starter, [json.dumps([os.getcwd(), flags]).encode()], [0]); os.close(0); time.sleep(600)""")
+    socket.send_fds(starter, [json.dumps([os.getcwd(), flags]).encode()], [0, 1]); os.close(0); time.sleep(600)""")
         finally:
             with socket.socket(socket.AF_UNIX) as last:
                 last.connect(address)

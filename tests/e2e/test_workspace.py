@@ -2,7 +2,6 @@
 
 import os
 import platform
-import signal
 import socket
 import time
 
@@ -168,7 +167,7 @@ def test_a_secret_that_comes_by_a_detour_is_not_shown(one_dev, before, change):
     one_dev.shell(before)
     process = one_dev.begin("echo ready; read go; cat c/s", "--workspace", ".", "--deny-path", "c/s")
     one_dev.shell(change)
-    assert process.communicate(b"\n")[0] == b"" and process.returncode == 137
+    assert process.communicate(b"\n")[0] == b"" and process.returncode in (0, 137)
 
 
 def test_a_glob_reaches_into_a_mount_in_the_workspace(one_dev):
@@ -189,47 +188,14 @@ def test_a_path_that_goes_during_a_boot_is_not_made_again(one_dev):
         assert eventually(lambda: not any(one_dev.project.iterdir()))
 
 
-@pytest.mark.parametrize("user, runtime, flags", [("user", "current", ""), ("user", "current", "--user 0"),
-                                                  ("root", "current", ""), ("user", "2022", "")])
-@pytest.mark.parametrize("mount", ["type='bind', source='/etc/passwd'", "type='bind', source='/etc'",
-                                   "type='tmpfs', source='tmpfs'"], ids=["a file", "a folder", "the kernel's folder"])
-def test_what_runsc_makes_to_mount_on_is_removed(make_ironctl, user, runtime, flags, mount):
-    """The race above at its worst moment, when runsc is past any step that could fail for the missing path."""
-    dev = make_ironctl(user, runtime).with_project()
-    dev.put("sub/.env")
-    once = dev.write("first/boot", "")
-    racing = dev.faulty_runsc(f"""if os.path.exists('{once}'):
-        import ctypes; ctypes.CDLL(None).umount(b'{dev.project}/sub/.env')
-        os.system('rm -r {dev.project}/sub {once}')
-        os.utime('{dev.project}', (0, 0))
-        spec['mounts'] = [mount for mount in spec['mounts'] if '/project/sub' not in mount['destination']]
-        spec['mounts'].append(dict(destination='{dev.project}/sub/.env', {mount}))""")
-    assert dev.sh("ls -A", *RW, "--deny-path", "sub/.env", "--runsc", racing, *flags.split()) == ""
-    assert not once.exists() and dev.project.stat().st_mtime != 0, "runsc made nothing"
-    assert not any(dev.project.iterdir())
-
-
-@pytest.mark.parametrize("change", ["{}", "dict(type='tmpfs', options=[])"], ids=["by runsc", "by its kernel"])
-def test_the_place_of_a_mount_in_the_workspace_is_not_made_again(one_dev, change):
+@pytest.mark.parametrize("flags", [["--deny-path", "in/data"], ["--mount", "../../ext:{}/in/data"]], ids=["a mask", "a mount"])
+def test_a_mount_point_that_goes_as_runsc_starts_is_not_made_again(one_dev, flags):
     place = one_dev.mkdir("home/project/in/data")
     one_dev.mkdir("ext")
-    racing = one_dev.faulty_runsc(f"os.removedirs('{place}'); "
-                                  f"next(m for m in spec['mounts'] if m['destination'] == '{place}').update({change})")
     one_dev.put("kept")
-    assert one_dev.sh("ls in", *RW, "--mount", f"../../ext:{place}", "--runsc", racing) == "data\n"
+    racing = one_dev.faulty_runsc(f"os.removedirs('{place}')")
+    assert one_dev.sh("ls", *RW, flags[0], flags[1].format(one_dev.project), "--runsc", racing) == "kept\n"
     assert os.listdir(one_dev.project) == ["kept"]
-
-
-def test_what_the_user_makes_in_place_of_a_mount_point_stays(one_dev):
-    for kept in ("touch .env", "touch .env; chmod 755 .env", "mkdir .env", "mkdir -m 777 .env"):
-        one_dev.shell("rm -rf .env; echo x >.env")
-        process = one_dev.begin("echo ready; read go", *RW, "--deny-path", ".env")
-        process.send_signal(signal.SIGSTOP)
-        one_dev.shell(f"rm .env; {kept}")
-        process.send_signal(signal.SIGCONT)
-        assert process.wait() == 137 and (one_dev.project / ".env").exists()
-    one_dev.sh("true", *RW, "--deny-path", ".env")
-    assert (one_dev.project / ".env").is_dir()
 
 
 def test_ironctls_own_folders_are_never_shown(one_dev):

@@ -40,16 +40,17 @@ class FakeGuest {
   std::optional<std::string> replaced_mount;
   std::optional<std::string> exposure;
   std::optional<uint32_t> published_count;
-  // Waits at a protected path until it is quarantined.
+  // Has appeared at a protected path, and is quarantined if a command can have made it.
   std::optional<std::string> new_path;
   std::vector<wire::Frame> received;
 
   std::unique_ptr<Sandbox> boot(Lifetime lifetime, TimeSource now, const Policy& policy = {}) {
     auto [hosts, guests] = make_socket_pair();
     link_.emplace(std::move(guests), [this](const wire::Frame& frame) { received.push_back(frame); });
+    const SandboxPlan::Host host{.root = {.private_mounts = {{GuestPath("/own")}}}};
     return std::make_unique<Sandbox>(
         Sandbox::Parts{.plan = std::make_shared<SandboxPlan>(
-                           plan_sandbox(policy, lifetime, {.name = "fake", .shell = "/bin/sh"})),
+                           plan_sandbox(policy, lifetime, {.name = "fake", .shell = "/bin/sh"}, host)),
                        .link = std::make_unique<wire::Link>(std::move(hosts), nullptr),
                        .container = std::make_unique<FakeContainer>(*this),
                        .containment = "contained",
@@ -99,12 +100,22 @@ class FakeGuest {
     [[nodiscard]] std::optional<std::string> reason_to_end() override { return guest_.reason_to_end; }
     void publish_process_count(std::optional<uint32_t> count) override { guest_.published_count = count; }
     [[nodiscard]] int file_events_fd() const override { return -1; }
-    std::optional<std::string> check_files() override { return guest_.exposure; }
-    std::vector<std::string> quarantine_new_paths(bool /*thorough*/) override {
-      const auto path = std::exchange(guest_.new_path, std::nullopt);
-      return path ? std::vector{*path + " was quarantined"} : std::vector<std::string>();
+    FileEvents read_file_events() override {
+      return guest_.exposure   ? FileEvents::kAtHiddenPath
+             : guest_.new_path ? FileEvents::kSome
+                               : FileEvents::kNone;
     }
-    std::optional<std::string> find_new_protected_path() override { return guest_.new_path; }
+    [[nodiscard]] std::optional<Clock::time_point> next_file_check() const override { return std::nullopt; }
+    FileNews check_files(const FileCheck& check) override {
+      const auto path = std::exchange(guest_.new_path, std::nullopt);
+      const auto cause = std::exchange(guest_.exposure, std::nullopt);
+      if (!check.active) return {};
+      return {path ? std::vector{*path + " was quarantined"} : std::vector<std::string>(), cause};
+    }
+    void start_relay(std::chrono::milliseconds /*missed*/) override {}
+    [[nodiscard]] std::optional<std::string> explain(std::string_view complaint) const override {
+      return "about <" + std::string(complaint) + ">";
+    }
 
    private:
     FakeGuest& guest_;

@@ -139,6 +139,33 @@ TEST_F(SandboxTest, NothingGetsOutOnceAHiddenFileIsExposed) {
   EXPECT_THAT(result.notes, ElementsAre(HasSubstr(".env was replaced")));
 }
 
+TEST_F(SandboxTest, AnExposureEndsTheCommandsOfALastingSandboxAndNotTheSandbox) {
+  boot(Lifetime::kLasting);
+  std::string seen;
+  sandbox->set_tap([&](std::string_view bytes) { seen += bytes; });
+  const Sandbox::Id id = spawn();
+  guest.exposure = ".env was replaced";
+  guest.send(Type::kBackground, 0, "the secret");
+  guest.exit(id, 0, "the secret");
+  const Result result = result_of(id);
+  EXPECT_EQ(result.exit_code, kExitKilled);
+  EXPECT_EQ(result.out.text + seen, "");
+  EXPECT_EQ(guest.count(Type::kPurge), 1);
+
+  guest.send(Type::kPurged, 0);
+  const Sandbox::Id next = spawn();
+  guest.exit(next, 0, "later");
+  EXPECT_EQ(result_of(next).out.text, "later");
+}
+
+TEST_F(SandboxTest, AComplaintThatACoverCanCauseIsExplainedOnce) {
+  boot(Lifetime::kLasting);
+  const Sandbox::Id id = spawn();
+  guest.exit(id, 0, "fine\na: Read-only file system!\na: Read-only file system!\nb: Device or resource busy");
+  EXPECT_THAT(result_of(id).notes,
+              ElementsAre("about <a: Read-only file system!>", "about <b: Device or resource busy>"));
+}
+
 TEST_F(SandboxTest, ADeathOrABreachOfTheProtocolEndsEveryCommand) {
   const std::vector<std::pair<std::function<void()>, std::string>> cases{
       {[&] { guest.die(); }, "the sandbox died"},
@@ -170,16 +197,20 @@ TEST_F(SandboxTest, WhatAppearsWhileNoCommandHasAProcessIsNotMoved) {
   run_one_and_report(2);
   guest.new_path = ".envrc";
   pass();
-  EXPECT_EQ(guest.new_path, std::nullopt) << "a background process may have made it";
+  const Sandbox::Id first = spawn();
+  guest.exit(first, 0);
+  EXPECT_THAT(result_of(first).notes, ElementsAre(".envrc was quarantined"))
+      << "a background process made it";
 
-  pass(2s);
+  pass();
   guest.report_processes(1);
   pass();
   guest.new_path = ".envrc";
   pass(2s);
-  EXPECT_FALSE(sandbox->verify()) << "it has no mount over the new file";
-  std::ignore = sandbox->close_and_wait({});
-  EXPECT_EQ(guest.new_path, ".envrc");
+  ASSERT_TRUE(sandbox->verify());
+  const Sandbox::Id second = spawn();
+  guest.exit(second, 0);
+  EXPECT_THAT(result_of(second).notes, testing::IsEmpty());
 }
 
 }  // namespace
