@@ -185,17 +185,16 @@ def test_what_the_user_makes_between_calls_stays_and_is_protected(one_dev):
     assert eventually(lambda: "T (stopped)" in Path(f"/proc/{kernel}/status").read_text())
     settings = one_dev.put(".vscode/settings.json", "mine")
     result = one_dev.result("echo theirs >.vscode/settings.json", *SHARED)
-    assert "Read-only" in result["stderr"] and ".vscode/settings.json changed on the host" in result["notes"][0]
+    assert [note.partition(",")[0] for note in result["notes"]] == [f"{settings} is protected"]
     assert settings.read_text() == "mine"
 
 
 def test_a_server_learns_of_a_restart_that_somebody_else_made(one_dev):
-    one_dev.shell("git init -q")
     server = one_dev.serve(*SHARED)
     assert "notes" not in server.run("true")
-    one_dev.shell("git config branch.main.remote origin")
+    one_dev.ok("stop", only_one(one_dev)["name"])
     (note,) = one_dev.result("true", *SHARED)["notes"]
-    assert ".git/config was replaced" in note and "again" not in note
+    assert "was stopped" in note
     assert server.run("true")["notes"] == [note] and "notes" not in server.run("true")
 
 
@@ -217,7 +216,7 @@ def test_it_follows_the_users_git_settings(one_dev, flags):
     assert "New Name" in one_dev.sh("cat /tmp/kept $GIT_CONFIG_SYSTEM", *flags)
     one_dev.shell("git config --global core.hooksPath .myhooks")
     done = one_dev.run("exec", *flags, "-c", "mkdir .myhooks; echo planted >.myhooks/pre-commit")
-    assert f"hooks in {one_dev.project}/.myhooks" in done.stderr and not (one_dev.project / ".myhooks/pre-commit").exists()
+    assert ".myhooks/pre-commit is protected" in done.stderr and not (one_dev.project / ".myhooks/pre-commit").exists()
 
 
 def test_it_follows_a_new_image_and_a_replaced_mount(ctl):
