@@ -18,7 +18,7 @@ constexpr uint32_t kArrival = IN_CREATE | IN_MOVED_TO;
 constexpr uint32_t kChange = IN_MODIFY | IN_CLOSE_WRITE | IN_ATTRIB | IN_DELETE | IN_MOVED_FROM;
 constexpr uint32_t kWatchFlags = kArrival | kChange | IN_ONLYDIR | IN_DONT_FOLLOW | IN_MASK_ADD;
 
-constexpr size_t kWatchedAtOnce = 256;
+constexpr size_t kWatchedAtOnce = 128;
 constexpr size_t kWatchedInBacklog = 64;
 constexpr size_t kMostRemembered = 50'000;
 constexpr size_t kMostReportedBytes = 2 << 20;

@@ -170,12 +170,14 @@ void DenyWalk::enter(const std::string& directory, Steps steps) {
   }
 
   Steps by_listing;
+  std::map<std::string, Steps> by_name;
   for (const Step step : steps) {
     const std::string& part = part_at(step);
     const auto name =
         in_tree && (part == kAnyDepth || parts_.contains(part)) ? std::nullopt : literal_name(part);
-    name ? look_up(directory, *name, {step}) : by_listing.push_back(step);
+    (name ? by_name[*name] : by_listing).push_back(step);
   }
+  for (const auto& [name, its_steps] : by_name) look_up(directory, name, its_steps);
   if (by_listing.empty()) return;
   const Listing* listing = list(path);
   // What cannot be searched is hidden whole, as a command might open it up again.

@@ -90,6 +90,18 @@ TEST(HostLocks, TheTableWithoutLeasesAndWaiters) {
       testing::ElementsAre(HostLock{41, 1234}, HostLock{-1, 7}));
 }
 
+TEST(DenyWalk, EntersEachDirectoryOnceForAllPatterns) {
+  const Scratch scratch;
+  make_dirs(scratch / "w/a/b");
+  const std::string top = real_path(scratch / "w");
+  std::map<std::string, int> visits;
+  DirectoryWatch watch;
+  DenyWalk({top + "/**/*.pem", top + "/**/.env", top + "/**/id_*"}, scratch / "cache", watch,
+           {[&](const std::string& directory) { return ++visits[directory] > 0; }, {}, {}})
+      .scan();
+  EXPECT_EQ(visits[top + "/a/b"], 1);
+}
+
 // Against a plain matcher, on a tree that keeps changing, by events and by a later walk with the cache.
 TEST(DenyWalk, FindsWhatThePatternsMatch) {
   std::mt19937 random(1);
