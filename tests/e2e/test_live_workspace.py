@@ -177,7 +177,8 @@ def test_a_failure_at_a_cover_is_explained(repo):
     repo.put(".envrc", "x")
     repo.put(".env", "x")
     for script, cause in [("touch .git/hooks/pre-commit", "/.git/hooks is protected"), ("mv .git old", "/.git holds protected"),
-                          ("sed -i s/x/y/ .envrc 2>&1; rm .envrc", "/.envrc is a mount point"), ("echo >.env", "/.env is hidden")]:
+                          ("sed -i s/x/y/ .envrc 2>&1; rm .envrc", "/.envrc is a mount point"),
+                          ("echo >.env", "/.env is hidden")]:
         [note] = repo.result(script, *AGENT, "--deny-path", ".env")["notes"]
         assert cause in note
     assert "notes" not in repo.result("touch /usr/x", *AGENT)

@@ -86,7 +86,8 @@ def test_what_a_command_creates_is_quarantined(repo, script, path):
 
 def test_every_documented_path_is_protected(one_dev):
     section = (ROOT / "docs/security.md").read_text().split("| Protected")[1].split("\n\n")[0]
-    paths = [path for path in re.findall(r"`([^`]+)`", section) if path.startswith((".", "HEAD", "opencode")) and ".git/" not in path]
+    paths = [path for path in re.findall(r"`([^`]+)`", section)
+             if path.startswith((".", "HEAD", "opencode")) and ".git/" not in path]
     one_dev.result(f"for path in {' '.join(paths)}; do mkdir -p $(dirname $path); touch $path; done; touch other", *RW)
     assert len(paths) > 25 and [path.name for path in one_dev.project.rglob("*") if path.is_file()] == ["other"]
 
