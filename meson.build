@@ -52,6 +52,8 @@ microhttpd = dependency('libmicrohttpd', version: '>=0.9.75')
 boost = dependency('boost', version: '>=1.74')
 # Static, as each shared library adds to every start.
 patch_libraries = [dependency('libxxhash', static: true), dependency('libmd', static: true), dependency('zlib', static: true)]
+# Not through pkg-config, which would make libm static too.
+sqlite = cpp.find_library('sqlite3', has_headers: 'sqlite3.h', static: true)
 isal = dependency('libisal')
 zstd = dependency('libzstd')
 

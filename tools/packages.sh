@@ -3,8 +3,8 @@
 
 build_packages=(g++ binutils ccache meson ninja-build pkgconf scdoc busybox-static uidmap
   libarchive-dev libboost-dev libcli11-dev libcurl4-openssl-dev libfmt-dev libisal-dev libmd-dev
-  libmicrohttpd-dev libseccomp-dev libssl-dev libtomlplusplus-dev libxxhash-dev libyaml-dev libzstd-dev
-  nlohmann-json3-dev zlib1g-dev)
+  libmicrohttpd-dev libseccomp-dev libsqlite3-dev libssl-dev libtomlplusplus-dev libxxhash-dev libyaml-dev
+  libzstd-dev nlohmann-json3-dev zlib1g-dev)
 packaging_packages=(ca-certificates dpkg-dev git xz-utils)
 test_packages=(libgtest-dev libgmock-dev python3-pytest python3-pytest-timeout python3-pytest-xdist
   python3-jsonschema python3-yaml python3-venv nodejs npm curl docker-registry make mmdebstrap mount openssl

@@ -12,6 +12,7 @@ class StateDir {
 
   [[nodiscard]] std::string runs() const { return path_ + "/run"; }
   [[nodiscard]] std::string sessions() const { return path_ + "/sessions"; }
+  [[nodiscard]] std::string checkpoints() const { return path_ + "/checkpoints"; }
   [[nodiscard]] std::string standbys() const { return path_ + "/standby"; }
   [[nodiscard]] std::string workspace_use() const { return path_ + "/workspace-use.v1"; }
   [[nodiscard]] std::string quarantine() const { return path_ + "/quarantine"; }

@@ -38,6 +38,8 @@ std::string describe(const Json& entry) {
     if (const Json& hosts = member(entry, std::string("hosts_") + kind); !hosts.empty())
       line += fmt::format("  {} {}", kind, hosts.dump());
   }
+  if (const Json& checkpoint = member(entry, "checkpoint"); !checkpoint.is_null())
+    line += "  checkpoint " + checkpoint.dump();
   return printable(line) + "\n";
 }
 

@@ -3,6 +3,7 @@ command_line_lib = static_library('command_line', 'command_line.cpp', 'completio
 cli_lib = static_library(
   'cli',
   'doctor.cpp',
+  'edit_output.cpp',
   'exec.cpp',
   'foreground.cpp',
   'logs.cpp',
@@ -17,6 +18,7 @@ cli_lib = static_library(
   'start.cpp',
   'stop.cpp',
   'terminal.cpp',
+  'undo.cpp',
   link_with: command_line_lib,
   dependencies: [clients, mcp, prove, scan],
 )

@@ -1,18 +1,21 @@
-// The commands for a session's changes: diff and apply.
+// The commands for a session's changes: diff, apply and sync.
 
 #include <fmt/core.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "cli/edit_output.hpp"
 #include "cli/output.hpp"
 #include "cli/subcommands.hpp"
+#include "copy/apply.hpp"
+#include "copy/commits.hpp"
+#include "copy/patch.hpp"
+#include "copy/sync.hpp"
 #include "state/session_dir.hpp"
-#include "workspace/copy/apply.hpp"
-#include "workspace/copy/patch.hpp"
+#include "workspace/host_view.hpp"
 
 namespace ironctl::cli {
 namespace {
@@ -23,9 +26,15 @@ SessionDir session_named(const Arguments& arguments) {
 
 int run_diff(const Arguments& arguments) {
   const SessionDir dir = session_named(arguments);
-  const WorkspaceCopy copy = dir.copy();
+  PrivateCopy copy(dir.copy(), Locations::from_environment());
+  const Review review = copy.review();
+  const std::vector<TreeChange> files = review.files();
+  const std::vector<std::string> commits = find_unapplied_commits(copy, review);
+  const uint64_t checkpoint = files.empty() && commits.empty() ? 0 : copy.keep(review);
+  // The reader may take their time.
+  copy.release();
   Json list = Json::array();
-  for (const Change& change : dir.changes()) {
+  for (const TreeChange& change : files) {
     const FilePatch patch = make_patch(copy, change);
     if (arguments.has("--json")) {
       list.push_back({{"name", change.path.str()},
@@ -42,43 +51,66 @@ int run_diff(const Arguments& arguments) {
     }
   }
   if (arguments.has("--json")) print_json(list);
+  if (!commits.empty()) remark(dir.how_to_fetch(commits));
+  if (checkpoint != 0)
+    remark(fmt::format("this is checkpoint {0}. `ironctl apply {1} --at {0}` applies exactly this",
+                       checkpoint, dir.name()));
   return 0;
-}
-
-// From the current directory if that is in the workspace, and else from its root.
-RelPath path_in_workspace(const std::string& typed, const std::string& workspace) {
-  const HostPath root(workspace);
-  const HostPath path(
-      absolute_path(typed, HostPath(current_dir()).is_within(root) ? current_dir() : workspace));
-  if (!path.is_within(root))
-    throw Error(fmt::format("{} is outside the workspace {}", quote(typed), workspace));
-  return path.relative_to(root);
 }
 
 int run_apply(const Arguments& arguments) {
   const SessionDir dir = session_named(arguments);
-  const WorkspaceCopy copy = dir.copy();
-  std::vector<RelPath> named;
-  for (const std::string& path : arguments.values("PATH"))
-    named.push_back(path_in_workspace(path, copy.workspace));
-  if (named.empty() && dir.may_be_damaged()) {
+  const WorkspaceCopy paths = dir.copy();
+  ApplyRequest request{.paths = paths_in_workspace(arguments.values("PATH"), paths.workspace),
+                       .at = checkpoint_named(arguments, "--at"),
+                       .commits = arguments.has("--commits"),
+                       .skip_ignored = arguments.has("--skip-ignored"),
+                       .policy_files = dir.record().policy_files};
+  if (request.commits && !request.paths.empty())
+    throw Error("commits come whole, so --commits takes no paths. Leave out one or the other");
+  if (request.paths.empty() && dir.may_be_damaged()) {
     throw Error(
         "the machine went down before this copy was written to disk, so files may look emptied. Check "
         "`ironctl diff`, and name the paths to apply");
   }
-  const Fd workspace = open_dir(copy.workspace);
-  if (!lock_file(workspace, LOCK_EX | LOCK_NB))
-    throw Error("another apply is at work on this workspace. Try again when it has ended");
-  const Applied outcome = apply_changes(copy, named, dir.record().policy_files);
-  for (const Change& change : outcome.applied)
-    print(fmt::format("{:<8} {}\n", change.status(), printable(change.path.str())));
-  for (const RelPath& path : outcome.left_alone)
+  const Fd editing = lock_for_editing(paths.workspace);
+  ApplyReport report;
+  {
+    PrivateCopy copy(paths, Locations::from_environment());
+    report = apply_changes(copy, request);
+  }
+  for (const TreeChange& change : report.edit.done)
+    print_change({change.path.str(), std::string(change.status())});
+  for (const std::string& line : report.commit_lines) print(printable(line) + "\n");
+  for (const RelPath& path : report.edit.left_alone)
     remark(fmt::format("{} is protected, and was left alone. Name it to apply it", path.str()));
-  for (const RelPath& path : outcome.conflicts)
-    remark(fmt::format("conflict: {} is not on the host what the copy started from", path.str()));
-  if (outcome.conflicts.empty()) return 0;
-  remark(fmt::format("nothing was applied. Name the other paths, or merge by hand from {}", copy.tree));
-  return 1;
+  if (report.skipped > 0) remark(fmt::format("{} files that git ignores were left out", report.skipped));
+  if (!report.unapplied_commits.empty()) remark(dir.how_to_fetch(report.unapplied_commits));
+  const int code = conclude(
+      report.edit, report.refused ? "is not on the host what the copy started from, and cannot be merged"
+                                  : "was saved on the host just now, and was left so. Run apply again");
+  if (report.refused)
+    remark(fmt::format("nothing was applied. Name the other paths, or merge by hand from {}", paths.tree()));
+  return code;
+}
+
+int run_sync(const Arguments& arguments) {
+  const SessionDir dir = session_named(arguments);
+  const Locations locations = Locations::from_environment();
+  const WorkspaceCopy paths = dir.copy();
+  const Fd editing = lock_for_editing(paths.workspace);
+  SyncReport report;
+  {
+    PrivateCopy copy(paths, locations);
+    report = sync_copy(copy, HostView::hidden_under({.workspace = HostPath(paths.workspace),
+                                                     .deny_paths = dir.record().deny_paths},
+                                                    locations));
+  }
+  for (const ChangedFile& file : summarize(report.edit.done)) print_change(file);
+  for (const std::string& line : report.commit_lines) print(printable(line) + "\n");
+  return conclude(
+      report.edit,
+      "has changed on both sides, and stays as the copy has it. Make the two alike, on either side");
 }
 
 }  // namespace
@@ -95,8 +127,19 @@ Subcommand diff_command() {
 Subcommand apply_command() {
   return {"apply",
           "Bring a session's changes into the workspace",
-          {{"NAME", "", "The session", false, true}, {"PATH", "", "Only these files and directories", true}},
+          {{"NAME", "", "The session", false, true},
+           {"PATH", "", "Only these files and directories", true},
+           {"--commits", "", "Bring its commits and branches too"},
+           {"--skip-ignored", "", "Leave out what git ignores"},
+           {"--at", "ID", "As they were at this checkpoint, which diff names"}},
           run_apply};
+}
+
+Subcommand sync_command() {
+  return {"sync",
+          "Bring the workspace's newer edits and commits into a session's copy",
+          {{"NAME", "", "The session", false, true}},
+          run_sync};
 }
 
 }  // namespace ironctl::cli

@@ -1,10 +1,13 @@
-// The commands that end things: stop, rm and estop.
+// The commands that end things: stop, rm, prune and estop.
 
 #include <fmt/core.h>
 
 #include "base/error.hpp"
+#include "base/state_dir.hpp"
+#include "base/text.hpp"
 #include "cli/output.hpp"
 #include "cli/subcommands.hpp"
+#include "copy/prune.hpp"
 #include "session/stopping.hpp"
 #include "state/estop.hpp"
 #include "state/session_dir.hpp"
@@ -20,14 +23,15 @@ int run_stop(const Arguments& arguments) {
 }
 
 void refuse_to_drop_changes(const SessionDir& dir) {
-  bool history = false;
-  if (const size_t count = dir.changes(&history).size(); count > 0) {
+  const UnappliedWork work = dir.unapplied_work();
+  if (work.files > 0 && !work.declined) {
     throw Error(
         fmt::format("the session {0} has unapplied changes to {1} files. See `ironctl diff {0}`, then "
                     "`ironctl apply {0}`, or drop them with --force",
-                    dir.name(), count));
+                    dir.name(), work.files));
   }
-  if (history) throw Error(fmt::format("{}; or drop them with --force", dir.how_to_fetch()));
+  if (!work.commits.empty())
+    throw Error(fmt::format("{}; or drop them with --force", dir.how_to_fetch(work.commits)));
 }
 
 int run_rm(const Arguments& arguments) {
@@ -42,6 +46,23 @@ int run_rm(const Arguments& arguments) {
     if (!arguments.has("--force")) refuse_to_drop_changes(dir);
     dir.remove();
   }
+  return 0;
+}
+
+int run_prune(const Arguments& /*arguments*/) {
+  const std::string state = Locations::from_environment().state;
+  const auto used = [&] {
+    return bytes_below(AT_FDCWD, StateDir(state).sessions()) +
+           bytes_below(AT_FDCWD, StateDir(state).checkpoints());
+  };
+  const uint64_t before = used();
+  for (const SessionDir& dir : SessionDir::all(state)) {
+    if (const std::string line = dir.prune(); !line.empty()) print(printable(line) + "\n");
+  }
+  for (const std::string& line : prune_stores(state)) print(printable(line) + "\n");
+  const uint64_t after = used();
+  print(fmt::format("Freed {}. Sessions and checkpoints now take {}.\n",
+                    describe_size(before - std::min(before, after)), describe_size(after)));
   return 0;
 }
 
@@ -71,6 +92,10 @@ Subcommand rm_command() {
           "Stop a session and remove it",
           {{"NAME", "", "Sessions", true, true}, {"--force", "", "Drop unapplied changes"}},
           run_rm};
+}
+
+Subcommand prune_command() {
+  return {"prune", "Free the space of old copies and checkpoints, keeping unapplied work", {}, run_prune};
 }
 
 Subcommand estop_command() {

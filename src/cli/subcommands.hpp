@@ -21,5 +21,9 @@ Subcommand stats_command();
 Subcommand logs_command();
 Subcommand diff_command();
 Subcommand apply_command();
+Subcommand sync_command();
+Subcommand checkpoints_command();
+Subcommand undo_command();
+Subcommand prune_command();
 
 }  // namespace ironctl::cli

@@ -56,6 +56,11 @@ Result read_result(const std::string& body, milliseconds taken) {
       .session = text_member(answer, "session")};
   if (const std::string outcome = text_member(answer, "outcome"); !outcome.empty())
     result.outcome = find_outcome(outcome).value_or(Outcome::kKilled);
+  std::vector<ChangedFile> changed;
+  for (const Json& file : member(answer, "changes"))
+    changed.push_back({text_member(file, "name"), text_member(file, "status")});
+  result.changes = WorkspaceChanges::bounded(count_in(answer, "checkpoint"), changed);
+  result.changes.omitted += count_in(answer, "omitted_changes");
   for (const Json& note : member(answer, "notes")) {
     if (note.is_string()) result.notes.push_back(note.get<std::string>());
   }

@@ -6,10 +6,10 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "copy/patch.hpp"
 #include "session/client.hpp"
 #include "session/one_shot.hpp"
 #include "state/estop.hpp"
-#include "workspace/copy/patch.hpp"
 
 namespace ironctl::mcp {
 namespace {
@@ -156,11 +156,12 @@ void SandboxTools::show_changes(const std::string& handle, const CallContext& co
     throw Error(
         "this session has no copy of a workspace, so there are no changes to show. That takes "
         "--workspace-mode copy, which the operator sets");
-  const WorkspaceCopy copy = dir.copy();
+  PrivateCopy copy(dir.copy(), factory_.locations());
   Capture summary(factory_.policy().max_output);
   Capture patch(factory_.policy().max_output);
-  const std::vector<Change> found = dir.changes();
-  for (const Change& change : found) {
+  const std::vector<TreeChange> found = copy.review().files();
+  copy.release();
+  for (const TreeChange& change : found) {
     const FilePatch made = make_patch(copy, change);
     summary.append(summary_line(change, made));
     if (!made.binary) patch.append(made.text);

@@ -113,17 +113,24 @@ Json remote_exec_input(const Timeouts& timeouts) {
 }
 
 Json exec_output() {
-  return object_schema({{"exit_code", property("integer")},
-                        {"outcome", {{"type", "string"}, {"enum", kOutcomeNames}}},
-                        {"stdout", property("string")},
-                        {"stderr", property("string")},
-                        {"duration_ms", property("integer")},
-                        {"omitted_bytes", property("object")},
-                        {"image", property("string")},
-                        {"containment", property("string")},
-                        {"session", property("string")},
-                        {"notes", {{"type", "array"}, {"items", property("string")}}}},
-                       {"exit_code", "outcome", "stdout", "stderr"});
+  return object_schema(
+      {{"exit_code", property("integer")},
+       {"outcome", {{"type", "string"}, {"enum", kOutcomeNames}}},
+       {"stdout", property("string")},
+       {"stderr", property("string")},
+       {"duration_ms", property("integer")},
+       {"omitted_bytes", property("object")},
+       {"image", property("string")},
+       {"containment", property("string")},
+       {"session", property("string")},
+       {"notes", {{"type", "array"}, {"items", property("string")}}},
+       {"checkpoint", property("integer")},
+       {"changes",
+        {{"type", "array"},
+         {"items", object_schema({{"name", property("string")}, {"status", property("string")}},
+                                 {"name", "status"})}}},
+       {"omitted_changes", property("integer")}},
+      {"exit_code", "outcome", "stdout", "stderr"});
 }
 
 Json for_revision(Json tool, Revision revision) {

@@ -49,6 +49,8 @@ struct Policy {
   std::vector<Mount> mounts;
   std::vector<std::string> deny_paths;
   bool package_cache = false;
+  uint64_t checkpoints = 0;  // how many to keep
+  std::chrono::milliseconds checkpoint_interval = std::chrono::minutes(1);
 
   Network network = Network::kDeny;
   std::vector<HostRule> allow_hosts;
@@ -66,6 +68,9 @@ struct Policy {
   [[nodiscard]] bool writes_to_host() const;
   [[nodiscard]] bool has_live_workspace() const {
     return workspace_mode == WorkspaceMode::kReadWrite && !workspace.empty();
+  }
+  [[nodiscard]] bool takes_checkpoints() const {
+    return checkpoints > 0 && (has_live_workspace() || is_copy_mode());
   }
   [[nodiscard]] bool is_copy_mode() const {
     return workspace_mode == WorkspaceMode::kCopy && !workspace.empty();

@@ -19,8 +19,8 @@ using Layer = std::vector<Assignment>;
 std::optional<Layer> builtin_profile(const std::string& name, bool distrust_current_dir) {
   Layer layer;
   if (name == "agent") {
-    layer = {{"image", "host"}, {"workspace_mode", "rw"}, {"memory", "4g"},         {"cpus", "2"},
-             {"pids", "1024"},  {"tmp_size", "2g"},       {"package_cache", "true"}};
+    layer = {{"image", "host"}, {"workspace_mode", "rw"}, {"memory", "4g"},          {"cpus", "2"},
+             {"pids", "1024"},  {"tmp_size", "2g"},       {"package_cache", "true"}, {"checkpoints", "100"}};
     if (!distrust_current_dir) layer.push_back({"workspace", "."});
   } else if (name == "marketplace") {
     layer = {{"image", "host"}, {"seccomp", "marketplace"}};

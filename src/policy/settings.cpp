@@ -187,6 +187,19 @@ constexpr std::array kSettings{
             add_deny_path, [](const Policy& policy) { return policy.deny_paths; }},
     switch_setting<&Policy::package_cache>("package_cache", "--package-cache",
                                            "Keep ~/.cache from one sandbox of this workspace to the next"),
+    Setting{"checkpoints", "--checkpoints", Kind::kNumber, "N",
+            "Checkpoints to keep of a writable workspace, for ironctl undo (0; 100 for agents)",
+            [](Policy& policy, Given given) { policy.checkpoints = parse_integer(given.value, 0, 10'000); },
+            [](const Policy& policy) { return one(policy.checkpoints); }},
+    Setting{"checkpoint_interval", "--checkpoint-interval", Kind::kNumber, "SECONDS",
+            "Time between checkpoints while one command runs (60)",
+            [](Policy& policy, Given given) {
+              policy.checkpoint_interval = std::chrono::milliseconds(
+                  std::llround(parse_number(given.value, 0.1, kSecondsInWeek) * 1000));
+            },
+            [](const Policy& policy) {
+              return one(static_cast<double>(policy.checkpoint_interval.count()) / 1000);
+            }},
     Setting{
         "network", "--network", Kind::kText, "deny|restricted|allow",
         "What may be reached, through a proxy (deny)",

@@ -19,6 +19,26 @@ std::optional<Outcome> find_outcome(std::string_view name) {
   return static_cast<Outcome>(found - kOutcomeNames.begin());
 }
 
+WorkspaceChanges WorkspaceChanges::bounded(uint64_t checkpoint, const std::vector<ChangedFile>& all) {
+  constexpr size_t kMostFiles = 50;
+  constexpr size_t kMostBytes = 4096;
+  WorkspaceChanges changes{checkpoint};
+  size_t bytes = 0;
+  for (const ChangedFile& file : all) {
+    if (changes.files.size() == kMostFiles || (bytes += file.name.size()) > kMostBytes) break;
+    changes.files.push_back(file);
+  }
+  changes.omitted = all.size() - changes.files.size();
+  return changes;
+}
+
+void WorkspaceChanges::add_to(Json& object) const {
+  if (checkpoint == 0) return;
+  Json list = Json::array();
+  for (const ChangedFile& file : files) list.push_back({{"name", file.name}, {"status", file.status}});
+  object.update({{"checkpoint", checkpoint}, {"changes", std::move(list)}, {"omitted_changes", omitted}});
+}
+
 Json Result::to_json() const {
   Json json{
       {"exit_code", exit_code},
@@ -32,6 +52,7 @@ Json Result::to_json() const {
   };
   if (!session.empty()) json["session"] = session;
   if (!notes.empty()) json["notes"] = notes;
+  changes.add_to(json);
   return json;
 }
 
@@ -40,6 +61,12 @@ std::string Result::to_text() const {
       fmt::format("exit_code: {}\ncontainment: {}\nimage: {}\n", exit_code, containment, image);
   if (outcome != Outcome::kExited) text += fmt::format("outcome: {}\n", outcome_name(outcome));
   for (const std::string& note : notes) text += fmt::format("note: {}\n", printable(note));
+  if (changes.checkpoint != 0) {
+    std::vector<std::string> parts;
+    for (const ChangedFile& file : changes.files) parts.push_back(printable(file.status + " " + file.name));
+    if (changes.omitted > 0) parts.push_back(fmt::format("{} more", changes.omitted));
+    text += fmt::format("checkpoint: {}\nchanges: {}\n", changes.checkpoint, join(parts, ", "));
+  }
   const bool open_line = !out.text.empty() && !out.text.ends_with('\n');
   return text +
          fmt::format("--- stdout ---\n{}{}--- stderr ---\n{}", out.text, open_line ? "\n" : "", err.text);

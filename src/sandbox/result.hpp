@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/json.hpp"
+#include "checkpoint/changed_file.hpp"
 #include "egress/proxy_connection.hpp"
 #include "sandbox/capture.hpp"
 
@@ -23,6 +24,19 @@ constexpr int kExitKilled = 137;
 std::string_view outcome_name(Outcome outcome);
 std::optional<Outcome> find_outcome(std::string_view name);
 
+// What changed in the workspace while a command ran, where checkpoints are taken.
+struct WorkspaceChanges {
+  uint64_t checkpoint = 0;  // 0 if nothing did
+  std::vector<ChangedFile> files;
+  uint64_t omitted = 0;
+
+  // With no more of the files than a result has room for.
+  static WorkspaceChanges bounded(uint64_t checkpoint, const std::vector<ChangedFile>& all);
+  // Adds nothing if nothing changed.
+  void add_to(Json& object) const;
+  void visit(auto& field) { field(checkpoint, files, omitted); }
+};
+
 struct Result {
   int exit_code = 0;
   Outcome outcome = Outcome::kExited;
@@ -37,6 +51,7 @@ struct Result {
   bool interrupted = false;
   // What ironctl has to say about the run, apart from the command's own output.
   std::vector<std::string> notes;
+  WorkspaceChanges changes;
 
   // Whatever its code: it was not ended for it.
   [[nodiscard]] bool ended_by_itself() const {

@@ -87,6 +87,7 @@ void AuditEntry::finish(Result& result) {
                 {"hosts_reached", result.traffic.reached},
                 {"hosts_refused", refused},
                 {"notes", result.notes}});
+  result.changes.add_to(entry);
   // So that the destructor's try, if this one fails, has it all.
   draft_ = dump_json(entry);
   try {

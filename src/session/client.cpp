@@ -87,6 +87,8 @@ void SupervisorClient::handle(const wire::Frame& frame) {
   if (frame.type == session_protocol::kGreeting)
     greeting_ = wire::decode<session_protocol::Greeting>(frame.payload);
   if (frame.type == session_protocol::kSignalled && signalled_) reply_due_.reset();
+  if (frame.type == session_protocol::kBusy && reply_due_) *reply_due_ += session_protocol::kBusyInterval;
+  if (frame.type == session_protocol::kChanges) changes_ = wire::decode<WorkspaceChanges>(frame.payload);
   if (frame.type == session_protocol::kReply) reply_ = wire::decode<session_protocol::Reply>(frame.payload);
 }
 
@@ -132,7 +134,8 @@ Result SupervisorClient::run(Command command, const Watcher& watcher) {
           .containment = reply.containment,
           .session = shape_.session,
           .interrupted = reply.interrupted || gave_up,
-          .notes = shape_.notes};
+          .notes = shape_.notes,
+          .changes = changes_};
 }
 
 void SupervisorClient::signal(int number) {

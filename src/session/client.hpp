@@ -52,6 +52,7 @@ class SupervisorClient final : public Runner {
   std::optional<session_protocol::Greeting> greeting_;
   ResultShape shape_;
   std::optional<session_protocol::Reply> reply_;
+  WorkspaceChanges changes_;
   std::optional<Clock::time_point> reply_due_;
   bool signalled_ = false;
 };

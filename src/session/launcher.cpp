@@ -32,12 +32,12 @@ struct Fields<Policy> {
   static void visit(Policy& policy, auto& field) {
     auto& [profile, base_profile, image, pull_missing, plain_http, timeout, memory, cpus, pids, tmp_size,
            require_cgroups, max_output, seccomp_source, seccomp, env, user, runsc, workspace, workspace_mode,
-           mounts, deny_paths, package_cache, network, allow_hosts, published, shared, shared_idle,
-           source_files, origins] = policy;
+           mounts, deny_paths, package_cache, checkpoints, checkpoint_interval, network, allow_hosts,
+           published, shared, shared_idle, source_files, origins] = policy;
     field(profile, base_profile, image, pull_missing, plain_http, timeout, memory, cpus, pids, tmp_size,
           require_cgroups, max_output, seccomp_source, seccomp, env, user, runsc, workspace, workspace_mode,
-          mounts, deny_paths, package_cache, network, allow_hosts, published, shared, shared_idle,
-          source_files, origins);
+          mounts, deny_paths, package_cache, checkpoints, checkpoint_interval, network, allow_hosts,
+          published, shared, shared_idle, source_files, origins);
   }
 };
 
@@ -103,10 +103,10 @@ struct Fields<SupervisorOrders> {
   static void visit(SupervisorOrders& orders, auto& field) {
     auto& [session, record, label, fingerprint, first_notes, idle_limit, owned] = orders;
     auto& [image, profile, workspace, deny_paths, policy_files, flags, directory, transient, verifier,
-           supervisor, supervisor_birth, ended, reason, notes] = record;
+           supervisor, supervisor_birth, ended, reason, notes, live_workspace] = record;
     field(session, label, fingerprint, first_notes, idle_limit, owned);
     field(image, profile, workspace, deny_paths, policy_files, flags, directory, transient, verifier,
-          supervisor, supervisor_birth, ended, reason, notes);
+          supervisor, supervisor_birth, ended, reason, notes, live_workspace);
   }
 };
 

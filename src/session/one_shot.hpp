@@ -17,11 +17,9 @@ class OneShot final : public Runner {
   void prepare(const Image& image, const Watcher& watcher = {});
 
   Result run(Command command, const Watcher& watcher) override;
-  void signal(int number) override { session_->sandbox().signal(command_, number); }
-  void resize(const wire::TerminalSize& size) override { session_->sandbox().resize(command_, size); }
-  void cancel(const std::string& reason) override {
-    session_->sandbox().cancel(command_, {.reason = reason});
-  }
+  void signal(int number) override { session_->signal(command_, number); }
+  void resize(const wire::TerminalSize& size) override { session_->resize(command_, size); }
+  void cancel(const std::string& reason) override { session_->cancel(command_, {.reason = reason}); }
 
  private:
   void keep_changes(Result& result);

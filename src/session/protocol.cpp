@@ -73,6 +73,7 @@ void send_refusal(wire::Link& link, const std::string& reason) {
 }
 
 void send_result(wire::Link& link, const Result& result) {
+  if (result.changes.checkpoint != 0) link.send(kChanges, kCommand, wire::encode(result.changes));
   link.send(
       kReply, kCommand,
       wire::encode(Reply{"", static_cast<uint32_t>(result.exit_code), static_cast<uint32_t>(result.outcome),

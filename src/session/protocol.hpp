@@ -13,6 +13,8 @@
 //   kSignal, kResize,
 //   kCancel           ->
 //                     <-    kSignalled, for each signal
+//                     <-    kBusy, for each kBusyInterval that it spends on a checkpoint
+//                     <-    kChanges, if the command changed the workspace
 //                     <-    kReply
 //
 // A session outlasts an upgrade of ironctl. So the numbers stay, new fields go at the end of a message, and
@@ -32,6 +34,10 @@ constexpr wire::Type kReply{17};
 constexpr wire::Type kClaim{32};
 constexpr wire::Type kMatch{33};
 constexpr wire::Type kMismatch{34};
+constexpr wire::Type kBusy{35};
+constexpr wire::Type kChanges{36};  // a WorkspaceChanges
+
+constexpr std::chrono::seconds kBusyInterval{1};
 
 struct Claim {
   // Of the client's SupervisorKey. Empty if the user has asked for this session by its name.

@@ -53,10 +53,10 @@ void Supervisor::drain(const Ending& why) {
   state_ = State::kDraining;
   ending_ = why;
   options_.listener.reset();
-  if (options_.lasting) options_.lasting->sandbox().close(why);
+  if (options_.lasting) options_.lasting->stop(why);
   for (const Client& client : clients_) {
     client.abandoned.raise();
-    if (client.session) client.session->sandbox().close(why);
+    if (client.session) client.session->stop(why);
   }
 }
 
@@ -70,6 +70,8 @@ void Supervisor::watch(Poller& poller) {
     if (client.phase == Phase::kUnclaimed || client.phase == Phase::kGreeted)
       poller.wake_at(client.message_due);
     if (client.phase == Phase::kOpening) poller.wake_on(client.opened.fd());
+    if (client.phase == Phase::kRunning && client.session->is_at_checkpoint(client.command))
+      poller.wake_at(client.busy_due);
     client.link->watch(poller);
     if (client.session && !options_.lasting) client.session->watch(poller);
   }
@@ -117,11 +119,7 @@ void Supervisor::advance(Client& client) {
       }
       break;
     case Phase::kRunning:
-      if (gone) client.session->sandbox().cancel(client.command, {.reason = "its caller went away"});
-      if (const auto result = client.session->take_result(client.command)) {
-        protocol::send_result(*client.link, *result);
-        client.phase = gone ? Phase::kDismissed : Phase::kAnswered;
-      }
+      advance_command(client, gone);
       break;
     case Phase::kAnswered:
       if (gone) client.phase = Phase::kDismissed;
@@ -129,6 +127,23 @@ void Supervisor::advance(Client& client) {
     case Phase::kDismissed:
       break;
   }
+}
+
+void Supervisor::advance_command(Client& client, bool gone) {
+  if (gone) client.session->cancel(client.command, {.reason = "its caller went away"});
+  try {
+    const std::optional<Result> result = client.session->take_result(client.command);
+    if (!result && options_.now() >= client.busy_due) {
+      client.busy_due = options_.now() + protocol::kBusyInterval;
+      if (client.session->is_at_checkpoint(client.command))
+        client.link->send(protocol::kBusy, protocol::kCommand);
+    }
+    if (!result) return;
+    protocol::send_result(*client.link, *result);
+  } catch (const Session::NotRun& error) {
+    protocol::send_refusal(*client.link, error.what());
+  }
+  client.phase = gone ? Phase::kDismissed : Phase::kAnswered;
 }
 
 void Supervisor::accept_client() {
@@ -148,12 +163,12 @@ void Supervisor::handle(Client& client, const wire::Frame& frame) {
     return claim(client, wire::decode<protocol::Claim>(frame.payload));
   if (client.phase == Phase::kGreeted && frame.type == protocol::kRequest) return start(client, frame);
   if (client.phase != Phase::kRunning) return;
-  Sandbox& sandbox = client.session->sandbox();
+  Session& session = *client.session;
   if (frame.type == protocol::kResize)
-    sandbox.resize(client.command, wire::decode<wire::TerminalSize>(frame.payload));
-  if (frame.type == protocol::kCancel) sandbox.cancel(client.command, {.reason = frame.payload});
+    session.resize(client.command, wire::decode<wire::TerminalSize>(frame.payload));
+  if (frame.type == protocol::kCancel) session.cancel(client.command, {.reason = frame.payload});
   if (frame.type == protocol::kSignal) {
-    sandbox.signal(client.command, static_cast<int>(wire::decode<wire::Number>(frame.payload).value));
+    session.signal(client.command, static_cast<int>(wire::decode<wire::Number>(frame.payload).value));
     client.link->send(protocol::kSignalled, protocol::kCommand);
   }
 }
@@ -220,6 +235,7 @@ void Supervisor::start(Client& client, const wire::Frame& request) {
   try {
     client.command = client.session->start(protocol::accept_command(*client.link, request, options_.timeout));
     client.phase = Phase::kRunning;
+    client.busy_due = options_.now() + protocol::kBusyInterval;
     unused_ = false;
   } catch (const Error& error) {
     client.phase = Phase::kAnswered;

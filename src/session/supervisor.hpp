@@ -61,6 +61,7 @@ class Supervisor {
     };
     Phase phase = Phase::kUnclaimed;
     Clock::time_point message_due;
+    Clock::time_point busy_due;
     std::optional<wire::Link> link;
     std::shared_ptr<Session> session;
     Session::Id command = 0;
@@ -79,6 +80,7 @@ class Supervisor {
   void start(Client& client, const wire::Frame& request);
   void advance();
   void advance(Client& client);
+  void advance_command(Client& client, bool gone);
   void drain(const Ending& why);
 
   Options options_;

@@ -119,7 +119,8 @@ class SupervisorProcess {
                                     Session::Options{.state = state(),
                                                      .name = dir.name(),
                                                      .output_log = dir.output_path(),
-                                                     .package_cache = std::move(cache)});
+                                                     .package_cache = std::move(cache),
+                                                     .recorder = recorder_for(factory_, copy)});
       Supervisor::Options options = common_options(session_protocol::listen_in(channel_.lock));
       options.lasting = std::move(session);
       return options;

@@ -6,6 +6,6 @@ state_lib = static_library(
   'run_record.cpp',
   'session_dir.cpp',
   'workspace_use.cpp',
-  dependencies: [runtime, workspace],
+  dependencies: [runtime, copy],
 )
-state = declare_dependency(link_with: state_lib, dependencies: [runtime, workspace])
+state = declare_dependency(link_with: state_lib, dependencies: [runtime, copy])

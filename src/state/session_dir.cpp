@@ -13,13 +13,18 @@
 #include "base/log.hpp"
 #include "base/state_dir.hpp"
 #include "base/text.hpp"
-#include "workspace/copy/make_copy.hpp"
+#include "copy/commits.hpp"
+#include "copy/make_copy.hpp"
+#include "copy/sync.hpp"
+#include "copy/thin_copy.hpp"
 #include "workspace/host_view.hpp"
 
 namespace ironctl {
 namespace {
 
 constexpr int kRecordFormat = 1;
+// Of the stopped transient sessions of one workspace.
+constexpr size_t kWholeCopies = 3;
 
 std::string this_boot() {
   return try_read_file("/proc/sys/kernel/random/boot_id").value_or("");
@@ -34,12 +39,16 @@ bool is_session_name(const std::string& name) {
 }  // namespace
 
 SessionRecord SessionRecord::for_policy(const Policy& policy, const std::string& image) {
-  return {image, policy.profile, policy.is_copy_mode() ? policy.workspace.str() : "", policy.deny_paths,
-          policy.source_files};
+  return {.image = image,
+          .profile = policy.profile,
+          .workspace = policy.is_copy_mode() ? policy.workspace.str() : "",
+          .deny_paths = policy.deny_paths,
+          .policy_files = policy.source_files,
+          .live_workspace = policy.has_live_workspace() ? policy.workspace.str() : ""};
 }
 
 SessionDir::SessionDir(const std::string& state, const std::string& name)
-    : name_(name), path_(StateDir(state).sessions() + "/" + name) {
+    : state_(state), name_(name), path_(StateDir(state).sessions() + "/" + name) {
   if (!is_session_name(name)) {
     throw Error(
         fmt::format("{} is not a session's name. Use up to 64 letters, digits, dots, dashes and underscores, "
@@ -104,7 +113,8 @@ SessionRecord SessionDir::record() const {
             .supervisor_birth = json.at("supervisor_birth"),
             .ended = json.at("ended"),
             .reason = json.at("reason"),
-            .notes = json.value("notes", std::vector<std::string>())};
+            .notes = json.value("notes", std::vector<std::string>()),
+            .live_workspace = json.value("live_workspace", "")};
   } catch (const std::exception& error) {
     throw Error(
         fmt::format("the state file {0}/session.json is damaged ({1}). Any changed files are in {0}/copy; "
@@ -114,21 +124,14 @@ SessionRecord SessionDir::record() const {
 }
 
 void SessionDir::save(const SessionRecord& record) const {
-  const Json json{{"version", kRecordFormat},
-                  {"image", record.image},
-                  {"profile", record.profile},
-                  {"workspace", record.workspace},
-                  {"deny_paths", record.deny_paths},
-                  {"policy_files", record.policy_files},
-                  {"flags", record.flags},
-                  {"folder", record.directory},
-                  {"transient", record.transient},
-                  {"verifier", record.verifier},
-                  {"supervisor", record.supervisor},
-                  {"supervisor_birth", record.supervisor_birth},
-                  {"ended", record.ended},
-                  {"reason", record.reason},
-                  {"notes", record.notes}};
+  const Json json{{"version", kRecordFormat},        {"image", record.image},
+                  {"profile", record.profile},       {"workspace", record.workspace},
+                  {"deny_paths", record.deny_paths}, {"policy_files", record.policy_files},
+                  {"flags", record.flags},           {"folder", record.directory},
+                  {"transient", record.transient},   {"verifier", record.verifier},
+                  {"supervisor", record.supervisor}, {"supervisor_birth", record.supervisor_birth},
+                  {"ended", record.ended},           {"reason", record.reason},
+                  {"notes", record.notes},           {"live_workspace", record.live_workspace}};
   replace_file(path_ + "/session.json", 0600, [&](const Fd& file) {
     write_all(file.get(), dump_json(json), path_);
     // It is the way to the changes.
@@ -147,11 +150,16 @@ WorkspaceCopy SessionDir::copy() const {
         fmt::format("the session {} has no copy of a workspace, and so no changes to review. Start one with "
                     "--workspace-mode copy",
                     quote(name_)));
-  return {workspace, path_ + "/copy", path_ + "/baseline"};
+  return {workspace, real_path(path_)};
 }
 
-std::vector<Change> SessionDir::changes(bool* history) const {
-  return has_copy() ? find_changes(copy(), Baseline::load(copy().baseline), history) : std::vector<Change>();
+UnappliedWork SessionDir::unapplied_work() const {
+  if (!has_copy()) return {};
+  PrivateCopy opened(copy(), {.state = state_});
+  const Review review = opened.review();
+  const std::vector<TreeChange> files = review.files();
+  return {files.size(), std::ranges::all_of(files, is_in_cache, &TreeChange::path), opened.is_declined(files),
+          find_unapplied_commits(opened, review)};
 }
 
 void SessionDir::flush_copy() const {
@@ -163,9 +171,14 @@ bool SessionDir::may_be_damaged() const {
   return try_read_file(path_ + "/unflushed").value_or(this_boot()) != this_boot();
 }
 
-std::string SessionDir::how_to_fetch() const {
-  return fmt::format("commits made in the copy are not applied. `git fetch {}/copy BRANCH` takes them",
-                     path_);
+std::string SessionDir::how_to_fetch(const std::vector<std::string>& commits) const {
+  constexpr size_t kMostNamed = 5;
+  std::vector<std::string> named(commits.begin(), commits.begin() + std::min(commits.size(), kMostNamed));
+  if (commits.size() > kMostNamed) named.emplace_back("and more");
+  return fmt::format(
+      "commits made in the copy are not applied ({0}). `ironctl apply {1} --commits` takes them, and so does "
+      "`git fetch {2}/copy BRANCH`",
+      printable(join(named, ", ")), name_, path_);
 }
 
 HostPath SessionDir::set_up(const SessionRecord& record, const Policy& policy,
@@ -174,8 +187,12 @@ HostPath SessionDir::set_up(const SessionRecord& record, const Policy& policy,
   if (record.workspace.empty()) return {};
   if (!has_copy()) {
     write_file(path_ + "/unflushed", this_boot());
-    make_copy({record.workspace, path_ + "/copy", path_ + "/baseline"},
-              HostView::hidden_under(policy, locations));
+    make_copy({record.workspace, real_path(path_)}, locations, HostView::hidden_under(policy, locations));
+  } else if (is_thin(copy())) {
+    const Fd editing = lock_for_editing(record.workspace);
+    PrivateCopy thin(copy(), locations);
+    const std::string failure = sync_copy(thin, HostView::hidden_under(policy, locations)).edit.failure;
+    if (!failure.empty()) throw Error("cannot give the copy its unchanged files again: " + failure);
   }
   return HostPath(real_path(path_ + "/copy"));
 }
@@ -192,14 +209,15 @@ std::string SessionDir::close(const SessionRecord& record) const {
 
 std::string SessionDir::remove_or_keep() const {
   try {
-    bool history = false;
-    const bool unchanged = changes(&history).empty();
-    if (unchanged && !history) {
+    const UnappliedWork work = unapplied_work();
+    if (work.only_caches && work.commits.empty()) {
       has_record() && record().is_shared() ? remove_copy() : remove();
       return {};
     }
     flush_copy();
-    if (unchanged) return fmt::format("the stopped session {} is kept, as {}", name_, how_to_fetch());
+    thin_older_copies();
+    if (work.only_caches)
+      return fmt::format("the stopped session {} is kept, as {}", name_, how_to_fetch(work.commits));
   } catch (const Error& error) {
     return fmt::format("the session {} is kept, as its changes cannot be read: {}", name_, error.what());
   }
@@ -207,6 +225,50 @@ std::string SessionDir::remove_or_keep() const {
       "the changes are kept in the stopped session {0}. A person can review them with `ironctl diff {0}` and "
       "take them with `ironctl apply {0}`",
       name_);
+}
+
+bool SessionDir::holds_only_changes() const {
+  if (!has_copy() || may_be_damaged()) return false;
+  const SessionRecord last = record();
+  return last.transient && !last.is_shared();
+}
+
+void SessionDir::thin_older_copies() const {
+  std::multimap<std::pair<time_t, long>, SessionDir, std::greater<>> whole;
+  const std::string workspace = record().workspace;
+  for (const SessionDir& other : all(state_)) {
+    try {
+      if (other.is_running() || !other.holds_only_changes() || other.record().workspace != workspace ||
+          is_thin(other.copy()))
+        continue;
+      const timespec saved = status_of(open_at(AT_FDCWD, other.path_ + "/session.json", O_PATH)).st_mtim;
+      whole.emplace(std::pair(saved.tv_sec, saved.tv_nsec), other);
+    } catch (const Error& error) {
+      log(LogLevel::kDebug, other.name_ + " has just been removed, or is damaged", error);
+    }
+  }
+  size_t newer = 0;
+  for (const auto& [time, other] : whole) {
+    if (++newer >= kWholeCopies) log(LogLevel::kInfo, other.prune());
+  }
+}
+
+std::string SessionDir::prune() const {
+  try {
+    if (is_running() || !holds_only_changes()) return {};
+    const Fd lock = try_lock();
+    if (!lock || !holds_only_changes()) return {};
+    if (const UnappliedWork work = unapplied_work(); work.only_caches && work.commits.empty()) {
+      remove();
+      return fmt::format("removed the session {}, which had nothing left to apply", name_);
+    }
+    if (is_thin(copy())) return {};
+    PrivateCopy whole(copy(), {.state = state_});
+    make_thin(whole);
+    return fmt::format("kept only the changes of the session {}", name_);
+  } catch (const Error& error) {
+    return fmt::format("passed over the session {}: {}", name_, error.what());
+  }
 }
 
 bool SessionDir::is_worthless() const {
@@ -236,8 +298,17 @@ void SessionDir::remove_if_abandoned() const {
 }
 
 void SessionDir::remove_copy() const {
+  std::optional<WorkspaceCopy> removed;
+  try {
+    if (has_copy()) removed = copy();
+  } catch (const Error& error) {
+    log(LogLevel::kDebug, "the checkpoints of " + name_ + " are left to a sweep", error);
+  }
   // The baseline first, so that a half-removed copy is never taken for one full of deletions.
-  for (const char* name : {"/baseline", "/copy", "/unflushed"}) remove_tree(AT_FDCWD, path_ + name);
+  for (const char* name :
+       {"/baseline.thin", "/baseline", "/copy", "/copy.thin", "/thin", "/declined", "/unflushed"})
+    remove_tree(AT_FDCWD, path_ + name);
+  if (removed) forget_copy(*removed, state_);
 }
 
 void SessionDir::remove() const {

@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "base/locations.hpp"
+#include "checkpoint/baseline.hpp"
 #include "policy/policy.hpp"
-#include "workspace/copy/changes.hpp"
 
 namespace ironctl {
 
@@ -34,6 +34,7 @@ struct SessionRecord {
   std::string reason;
   // What happened after the last result, such as a file that was quarantined.
   std::vector<std::string> notes;
+  std::string live_workspace;  // only if commands can write it
 
   [[nodiscard]] bool is_shared() const { return !verifier.empty(); }
   [[nodiscard]] std::string reason_for_end() const {
@@ -41,6 +42,14 @@ struct SessionRecord {
   }
 
   static SessionRecord for_policy(const Policy& policy, const std::string& image);
+};
+
+// What a session's copy has, and the workspace has not.
+struct UnappliedWork {
+  size_t files = 0;
+  bool only_caches = true;
+  bool declined = false;  // those files are just the ones that a full apply left out, and named
+  std::vector<std::string> commits;
 };
 
 // A session's directory: its record, its recent output, its socket, and in copy mode its changes. Whoever
@@ -67,20 +76,24 @@ class SessionDir {
   [[nodiscard]] bool has_copy() const;
   // Throws unless it has one.
   [[nodiscard]] WorkspaceCopy copy() const;
-  [[nodiscard]] std::vector<Change> changes(bool* history = nullptr) const;
+  [[nodiscard]] UnappliedWork unapplied_work() const;
   // A new copy is written to disk in the background. Until that is done, a power cut would leave files that
   // look emptied, so such a copy is marked with the boot that made it.
   void flush_copy() const;
   [[nodiscard]] bool may_be_damaged() const;
-  // Saves the record, and in copy mode makes the copy unless there is one. Returns the copy's path, if any.
+  // Saves the record, and in copy mode makes the copy, or makes a thin one whole. Returns its path, if any.
   [[nodiscard]] HostPath set_up(const SessionRecord& record, const Policy& policy,
                                 const Locations& locations) const;
   // For the supervisor whose sandbox has ended. Saves how, and removes what nobody could come back to.
   // Returns a note on any changes that a transient session has kept.
   [[nodiscard]] std::string close(const SessionRecord& record) const;
-  // Removes a transient session that has no changes. Otherwise returns a note on how to get at them.
+  // Removes a transient session that has changed nothing but caches. Otherwise returns a note on how to get
+  // at the changes, and makes older copies of that workspace thin.
   [[nodiscard]] std::string remove_or_keep() const;
-  [[nodiscard]] std::string how_to_fetch() const;
+  [[nodiscard]] std::string how_to_fetch(const std::vector<std::string>& commits) const;
+  // Removes a stopped transient session that has no work left, or else makes its copy thin. Returns a line
+  // on what it did, if anything.
+  [[nodiscard]] std::string prune() const;
   void remove() const;
   // Removes one whose owner was killed, if it holds nothing that anybody could come back to.
   void remove_if_abandoned() const;
@@ -88,7 +101,11 @@ class SessionDir {
  private:
   [[nodiscard]] bool is_worthless() const;
   void remove_copy() const;
+  // Whether nobody will take it up again unless they ask for it by name.
+  [[nodiscard]] bool holds_only_changes() const;
+  void thin_older_copies() const;
 
+  std::string state_;
   std::string name_;
   std::string path_;
 };

@@ -1,12 +1,5 @@
 workspace_lib = static_library(
   'workspace',
-  'copy/apply.cpp',
-  'copy/baseline.cpp',
-  'copy/changes.cpp',
-  'copy/line_diff.cpp',
-  'copy/make_copy.cpp',
-  'copy/patch.cpp',
-  'copy/tree_access.cpp',
   'deny_matcher.cpp',
   'directory_watch.cpp',
   'git.cpp',

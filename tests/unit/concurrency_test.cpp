@@ -11,12 +11,12 @@
 #include "base/relay.hpp"
 #include "base/text.hpp"
 #include "base/work_thread.hpp"
+#include "copy/make_copy.hpp"
+#include "copy/private_copy.hpp"
 #include "egress/gateway.hpp"
 #include "image/unpack/read_ahead.hpp"
 #include "mcp/connection.hpp"
 #include "support.hpp"
-#include "workspace/copy/changes.hpp"
-#include "workspace/copy/make_copy.hpp"
 
 namespace ironctl {
 namespace {
@@ -272,12 +272,16 @@ TEST(Concurrency, TwoThreadsCopyAndCompareATreeWithoutGapOrOverlap) {
   const Scratch scratch;
   const auto name = [](int i) { return fmt::format("{}/{}/{}", i % 7, i % 3, i); };
   for (int i = 0; i < kRounds; ++i) scratch.put("work/" + name(i), "old");
-  const WorkspaceCopy copy{scratch / "work", scratch / "copy", scratch / "baseline"};
-  make_copy(copy, {});
-  const Baseline baseline = Baseline::load(copy.baseline);
-  EXPECT_EQ(baseline.entries.size(), kRounds);
-  for (int i = 0; i < kRounds; i += 2) scratch.put("copy/" + name(i), "newer");
-  EXPECT_EQ(find_changes(copy, baseline).size(), kRounds / 2);
+  const WorkspaceCopy paths{scratch / "work", scratch / "session"};
+  const Locations locations{.state = scratch / "state"};
+  make_copy(paths, locations, {});
+  PrivateCopy copy(paths, locations);
+  size_t files = 0;
+  walk_tree(copy.store(), copy.baseline().root,
+            [&](auto&, const TreeEntry& entry) { files += entry.is_leaf() ? 1 : 0; });
+  EXPECT_EQ(files, kRounds);
+  for (int i = 0; i < kRounds; i += 2) scratch.put("session/copy/" + name(i), "newer");
+  EXPECT_EQ(copy.review().files().size(), kRounds / 2);
 }
 
 TEST(Concurrency, EachProxyConnectionGetsItsOwnVerdict) {

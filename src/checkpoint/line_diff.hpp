@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -14,5 +15,8 @@ struct Hunks {
 // In unified form, with three lines of context. Past 2,000 differing lines, all that lies between the first
 // difference and the last counts as replaced, which bounds time and memory.
 Hunks diff_lines(std::string_view before, std::string_view after);
+
+// Both sides' edits of `base`. Nothing if they changed one line differently, or added lines at one place.
+std::optional<std::string> merge_lines(std::string_view base, std::string_view ours, std::string_view theirs);
 
 }  // namespace ironctl

@@ -1,4 +1,4 @@
-#include "workspace/copy/patch.hpp"
+#include "copy/patch.hpp"
 
 #include <fmt/core.h>
 #include <sha1.h>
@@ -9,8 +9,8 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "workspace/copy/line_diff.hpp"
-#include "workspace/copy/tree_access.hpp"
+#include "checkpoint/git_files.hpp"
+#include "checkpoint/line_diff.hpp"
 
 namespace ironctl {
 namespace {
@@ -20,15 +20,14 @@ constexpr uint64_t kMaxPatched = 128 * kMiB;
 constexpr uint64_t kMaxText = 16 * kMiB;
 
 struct Side {
-  Version version;
+  TreeEntry entry;
   std::string content;
 
-  [[nodiscard]] bool present() const {
-    return version.kind != Version::kAbsent && version.kind != Version::kOther;
-  }
-  [[nodiscard]] const char* mode() const {
-    return version.kind == Version::kSymlink   ? "120000"
-           : version.kind == Version::kProgram ? "100755"
+  [[nodiscard]] bool present() const { return entry.is_leaf(); }
+  [[nodiscard]] std::string_view mode() const {
+    return !present()                          ? ""
+           : entry.kind == EntryKind::kSymlink ? "120000"
+           : entry.is_program()                ? "100755"
                                                : "100644";
   }
   [[nodiscard]] bool binary() const {
@@ -36,14 +35,15 @@ struct Side {
   }
 };
 
-Side read_side(const std::string& root, const RelPath& path) {
-  const Place place = locate(open_dir(root), path);
-  Side side;
-  if (!place.parent) return side;
-  side.version = read_version(place.parent.get(), place.name, [&](std::string_view bytes) {
-    if (side.content.append(bytes).size() > kMaxPatched) throw Error("it is larger than 128 MiB", EFBIG);
-  });
-  return side;
+// What the store lacks is read from `place`. Nothing if it is not there any more.
+std::optional<Side> read_side(CheckpointStore& store, const TreeEntry& entry, const TreePlace& place,
+                              const RelPath& path) {
+  if (!entry.is_leaf()) return Side();
+  if (entry.is_kept()) return Side{entry, store.read(entry)};
+  std::optional<std::string> content =
+      read_plain_file(place.open_directory(path.parent()).get(), name_of(path), entry.size);
+  if (!content || cut_into_chunks(store.seed(), *content).id != entry.id) return std::nullopt;
+  return Side{entry, std::move(*content)};
 }
 
 std::string quoted_path(const std::string& path) {
@@ -96,13 +96,12 @@ void append_section(const RelPath& path, const Side& before, const Side& after, 
     patch.text += fmt::format("new file mode {}\n", after.mode());
   } else if (!after.present()) {
     patch.text += fmt::format("deleted file mode {}\n", before.mode());
-  } else if (before.version.kind != after.version.kind) {
+  } else if (before.mode() != after.mode()) {
     patch.text += fmt::format("old mode {}\nnew mode {}\n", before.mode(), after.mode());
   }
   if (before.present() && after.present() && before.content == after.content) return;
-  patch.text +=
-      fmt::format("index {}..{}{}\n", blob_id(before), blob_id(after),
-                  before.version.kind == after.version.kind ? fmt::format(" {}", after.mode()) : "");
+  patch.text += fmt::format("index {}..{}{}\n", blob_id(before), blob_id(after),
+                            before.mode() == after.mode() ? fmt::format(" {}", after.mode()) : "");
   if (before.binary() || after.binary()) {
     patch.binary = true;
     patch.text += "GIT binary patch\n" + binary_literal(after.content);
@@ -116,31 +115,31 @@ void append_section(const RelPath& path, const Side& before, const Side& after, 
 
 }  // namespace
 
-FilePatch make_patch(const WorkspaceCopy& copy, const Change& change) {
+FilePatch make_patch(PrivateCopy& copy, const TreeChange& change) {
+  if (is_in_git_dir(change.path.str()))
+    return {.remark = "left out of the patch, as git takes no path in .git"};
+  for (const TreeEntry* side : {&change.before, &change.after}) {
+    if (side->is_leaf() && side->size > kMaxPatched)
+      return {.remark = "left out of the patch, as it is larger than 128 MiB"};
+  }
+  const std::string& workspace = copy.paths().workspace;
+  const auto before = read_side(copy.store(), change.before, {workspace, workspace}, change.path);
+  const auto after = read_side(copy.store(), change.after, copy.paths().place(), change.path);
+  if (!before)
+    return {.remark =
+                "left out of the patch, as it has changed on the host too and its old content is not kept"};
+  if (!after) return {.remark = "left out of the patch, as it has just changed again"};
   FilePatch patch;
-  if (is_in_git_dir(change.path)) return {.remark = "left out of the patch, as git takes no path in .git"};
-  try {
-    // A file that was not copied may be a denied one, and its content must not show.
-    const Side before =
-        change.before.kind == Version::kAbsent ? Side() : read_side(copy.workspace, change.path);
-    const Side after = read_side(copy.tree, change.path);
-    if (before.version != change.before) patch.remark = "changed on the host too, and is shown against that";
-    if (before.version == after.version || (!before.present() && !after.present())) return patch;
-    if (before.present() && after.present() &&
-        (before.version.kind == Version::kSymlink) != (after.version.kind == Version::kSymlink)) {
-      append_section(change.path, before, {}, patch);
-      append_section(change.path, {}, after, patch);
-    } else {
-      append_section(change.path, before, after, patch);
-    }
-  } catch (const Error& error) {
-    if (error.code() != EFBIG) throw error.within(change.path.str());
-    patch.remark = fmt::format("left out of the patch, as {}", error.what());
+  if (before->present() && after->present() && before->entry.kind != after->entry.kind) {
+    append_section(change.path, *before, {}, patch);
+    append_section(change.path, {}, *after, patch);
+  } else {
+    append_section(change.path, *before, *after, patch);
   }
   return patch;
 }
 
-std::string summary_line(const Change& change, const FilePatch& patch) {
+std::string summary_line(const TreeChange& change, const FilePatch& patch) {
   return fmt::format("{:<8} {} {}{}\n", change.status(), printable(change.path.str()),
                      patch.binary ? "(binary)" : fmt::format("+{} -{}", patch.added, patch.removed),
                      patch.remark.empty() ? "" : " (" + patch.remark + ")");

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "workspace/copy/changes.hpp"
+#include "copy/private_copy.hpp"
 
 namespace ironctl {
 
@@ -13,10 +13,10 @@ struct FilePatch {
   std::string remark;
 };
 
-// The old content is the workspace's, since the baseline keeps only a hash.
-FilePatch make_patch(const WorkspaceCopy& copy, const Change& change);
+// From the baseline to the review that has the change.
+FilePatch make_patch(PrivateCopy& copy, const TreeChange& change);
 
 // "modified src/a.c +3 -1".
-std::string summary_line(const Change& change, const FilePatch& patch);
+std::string summary_line(const TreeChange& change, const FilePatch& patch);
 
 }  // namespace ironctl

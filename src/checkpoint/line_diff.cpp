@@ -1,4 +1,4 @@
-#include "workspace/copy/line_diff.hpp"
+#include "checkpoint/line_diff.hpp"
 
 #include <fmt/core.h>
 
@@ -61,7 +61,72 @@ std::string edit_script(Lines a, Lines b) {
          std::string(tail, ' ');
 }
 
+// The lines from `start` up to `end` of the old text become `lines`.
+struct LineEdit {
+  size_t start;
+  size_t end;
+  Lines lines;
+
+  [[nodiscard]] bool is_one_for_one() const { return end - start == 1 && lines.size() == 1; }
+  bool operator==(const LineEdit& other) const {
+    return start == other.start && end == other.end && std::ranges::equal(lines, other.lines);
+  }
+};
+
+std::vector<LineEdit> edits_between(Lines a, Lines b) {
+  const std::string script = edit_script(a, b);
+  std::vector<LineEdit> edits;
+  for (size_t at = 0, in_a = 0, in_b = 0; at < script.size(); ++at, ++in_a, ++in_b) {
+    const size_t first_a = in_a;
+    const size_t first_b = in_b;
+    for (; at < script.size() && script[at] != ' '; ++at) script[at] == '-' ? ++in_a : ++in_b;
+    if (in_a - first_a != in_b - first_b) {
+      edits.push_back({first_a, in_a, b.subspan(first_b, in_b - first_b)});
+      continue;
+    }
+    // Line by line, so that a merge whose result is merged again finds the same edits.
+    for (size_t i = 0; i < in_a - first_a; ++i)
+      edits.push_back({first_a + i, first_a + i + 1, b.subspan(first_b + i, 1)});
+  }
+  return edits;
+}
+
+// `first` does not start after `second`. Lines that are added next to a rewritten block may be in it too.
+bool collide(const LineEdit& first, const LineEdit& second) {
+  if (first.end != second.start) return first.end > second.start;
+  return (first.start == first.end && !second.is_one_for_one()) ||
+         (second.start == second.end && !first.is_one_for_one());
+}
+
 }  // namespace
+
+std::optional<std::string> merge_lines(std::string_view base, std::string_view ours,
+                                       std::string_view theirs) {
+  const std::vector<std::string_view> old_lines = lines_of(base);
+  const std::vector<std::string_view> our_lines = lines_of(ours);
+  const std::vector<std::string_view> their_lines = lines_of(theirs);
+  std::vector<LineEdit> edits;
+  const auto range_of = [](const LineEdit& edit) { return std::pair(edit.start, edit.end); };
+  std::ranges::merge(edits_between(old_lines, our_lines), edits_between(old_lines, their_lines),
+                     std::back_inserter(edits), {}, range_of, range_of);
+  edits.erase(std::unique(edits.begin(), edits.end()), edits.end());
+  std::vector<std::string_view> lines;
+  size_t done = 0;
+  for (size_t i = 0; i < edits.size(); ++i) {
+    if (i > 0 && collide(edits[i - 1], edits[i])) return std::nullopt;
+    lines.insert(lines.end(), old_lines.begin() + done, old_lines.begin() + edits[i].start);
+    lines.insert(lines.end(), edits[i].lines.begin(), edits[i].lines.end());
+    done = edits[i].end;
+  }
+  lines.insert(lines.end(), old_lines.begin() + done, old_lines.end());
+  std::string merged;
+  for (const std::string_view line : lines) {
+    // One side has ended the text there.
+    if (!merged.empty() && !merged.ends_with('\n')) return std::nullopt;
+    merged += line;
+  }
+  return merged;
+}
 
 Hunks diff_lines(std::string_view before, std::string_view after) {
   const std::vector<std::string_view> a = lines_of(before);

@@ -1,0 +1,22 @@
+checkpoint_lib = static_library(
+  'checkpoint',
+  'baseline.cpp',
+  'chunks.cpp',
+  'database.cpp',
+  'git_files.cpp',
+  'history.cpp',
+  'ignore.cpp',
+  'line_diff.cpp',
+  'protection.cpp',
+  'recorder.cpp',
+  'snapshot.cpp',
+  'store.cpp',
+  'tree.cpp',
+  'tree_changes.cpp',
+  'tree_edit.cpp',
+  'tree_place.cpp',
+  'tree_writer.cpp',
+  'undo.cpp',
+  dependencies: [workspace, wire, patch_libraries, sqlite],
+)
+checkpoint = declare_dependency(link_with: checkpoint_lib, dependencies: workspace)

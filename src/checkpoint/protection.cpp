@@ -1,0 +1,54 @@
+#include "checkpoint/protection.hpp"
+
+#include <algorithm>
+
+#include "base/locations.hpp"
+#include "base/text.hpp"
+#include "checkpoint/git_files.hpp"
+#include "workspace/hook_directories.hpp"
+#include "workspace/protected_paths.hpp"
+
+namespace ironctl {
+namespace {
+
+// By name, since the submodule or worktree that it belongs to may be missing now.
+bool is_obeyed_by_git(std::string_view path) {
+  if (!path.starts_with(".git/")) return false;
+  const std::string_view inside = within_repository(path);
+  if (inside.starts_with("refs/") || inside.starts_with("logs/refs/")) return false;
+  const std::string_view name = path.substr(path.rfind('/') + 1);
+  return contains(path, "/hooks/") || name == "hooks" || name == "config" || name == "config.worktree" ||
+         name == "commondir" || name == "gitdir" || name == "git-rebase-todo";
+}
+
+}  // namespace
+
+Protection::Protection(const std::string& workspace, std::vector<std::string> policy_files) {
+  std::vector<std::string> paths = std::move(policy_files);
+  for (const ProtectedPath& entry : protected_in_workspace(workspace)) paths.push_back(entry.path);
+  for (const std::string& directory : find_hook_directories(HostGit::of_system(), workspace).directories) {
+    for (const ProtectedPath& entry : protected_in_hook_directory(directory)) paths.push_back(entry.path);
+  }
+  for (const std::string& path : paths) {
+    std::vector<std::string> forms = links_and_end_of(path);
+    forms.push_back(path);
+    for (const std::string& form : forms) {
+      if (form != workspace && is_within(form, workspace))
+        paths_.insert(to_lower(form.substr(workspace.size() + 1)));
+    }
+  }
+}
+
+bool Protection::covers(const RelPath& path, bool also_above) const {
+  const std::string lower = to_lower(path.str());
+  return is_obeyed_by_git(lower) || std::ranges::any_of(paths_, [&](const std::string& entry) {
+           return is_within(lower, entry) || (also_above && is_within(entry, lower));
+         });
+}
+
+bool Protection::covers_for_apply(const RelPath& path, bool also_above) const {
+  return (is_in_git_dir(path.str()) && (also_above || !to_lower(path.str()).ends_with(".git"))) ||
+         covers(path, also_above);
+}
+
+}  // namespace ironctl

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "checkpoint/history.hpp"
+#include "cli/command_line.hpp"
+
+// What apply, sync and undo have in common on the command line.
+namespace ironctl::cli {
+
+// From the current directory if that is in the workspace, and else from its root.
+std::vector<RelPath> paths_in_workspace(const std::vector<std::string>& typed, const std::string& workspace);
+std::optional<uint64_t> checkpoint_named(const Arguments& arguments, const std::string& flag);
+
+void print_change(const ChangedFile& file);
+// Prints the notes, and each conflict followed by `explanation`. Returns the exit code, or throws the
+// failure.
+int conclude(const EditReport& report, std::string_view explanation);
+
+}  // namespace ironctl::cli

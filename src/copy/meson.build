@@ -1,0 +1,15 @@
+copy_lib = static_library(
+  'copy',
+  'apply.cpp',
+  'bare_repository.cpp',
+  'commits.cpp',
+  'make_copy.cpp',
+  'patch.cpp',
+  'private_copy.cpp',
+  'prune.cpp',
+  'refs.cpp',
+  'sync.cpp',
+  'thin_copy.cpp',
+  dependencies: [checkpoint, patch_libraries],
+)
+copy = declare_dependency(link_with: copy_lib, dependencies: checkpoint)
