@@ -4,6 +4,7 @@ unit_tests = executable(
   'unit-tests',
   'unit/base_test.cpp',
   'unit/cgroup_test.cpp',
+  'unit/checkpoint_test.cpp',
   'unit/concurrency_test.cpp',
   'unit/diagnosis_test.cpp',
   'unit/egress_test.cpp',

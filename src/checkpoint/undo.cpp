@@ -151,12 +151,28 @@ class Undoer {
 
   // Each change leads from what the step left to what it found.
   void plan(std::vector<TreeChange> changes, const Checkpoint& step) {
+    for (const TreeChange& change : changes) {
+      if (within_repository(change.path.str()) == "objects" && change.before.is_absent() &&
+          is_chosen(request_.paths, change.path))
+        forget_lost_objects(change.path.parent(), step);
+    }
     std::erase_if(changes, [&](const TreeChange& change) {
       return !is_chosen(request_.paths, change.path) || conflicts_.contains(change.path) ||
              conflicts_.contains(git_dir_of(change.path)) || is_history_to_keep(change) || !is_kept(change) ||
              !is_allowed(change, step) || !is_certain(change, step);
     });
     conflicts_.merge(edit_.merge(changes, {.force = request_.force}));
+  }
+
+  // Objects that the step made and then destroyed are in no checkpoint. The reflogs may name them, and so may
+  // the trees that an index caches beside its entries.
+  void forget_lost_objects(const RelPath& git_dir, const Checkpoint& step) {
+    emptied_repositories_.insert(git_dir);
+    const RelPath path = (git_dir == RelPath(".git") ? history_.place().own_git_dir : git_dir) / "index";
+    TreeEntry index = entry_at(store_, step.before, path);
+    if (!index.is_kept() || !index.is_leaf() || !same_content(index, edit_.at(path))) return;
+    index.meaning = 0;
+    edit_.put(path, index);
   }
 
   // Commits that were made since may need those objects, and a reflog is how git's own users find their way
@@ -169,6 +185,8 @@ class Undoer {
       return false;
     // The list of stashes is state, and no mere record.
     if (inside == "logs/refs/stash") return false;
+    if (top == "logs" && emptied_repositories_.contains(git_dir_of(change.path)))
+      return !same_content(edit_.at(change.path), change.before);
     if (change.after.is_absent()) return true;
     if (top != "logs" || !change.after.is_leaf()) return false;
     const TreeEntry& now = edit_.at(change.path);
@@ -226,6 +244,7 @@ class Undoer {
   std::set<std::string> policy_files_;
   std::optional<Protection> protection_;
   std::set<RelPath> removed_repositories_;
+  std::set<RelPath> emptied_repositories_;
   std::set<RelPath> conflicts_;
   std::set<RelPath> left_alone_;
   std::map<std::string, Omission> not_kept_;

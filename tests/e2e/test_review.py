@@ -1,8 +1,12 @@
 """Copy mode, `diff` and `apply`."""
 
+import mmap
 import os
 import random
+import re
+import shutil
 import signal
+import tempfile
 
 from driver import COPY
 from harness.processes import eventually
@@ -192,3 +196,92 @@ def test_apply_runs_no_git_that_the_session_planted(one_dev):
     assert not (tools / "ran").exists()
     one_dev.host([*with_tools, "git"])
     assert (tools / "ran").exists()
+
+
+def test_apply_merges_and_can_be_undone(dev):
+    dev.shell("seq 9 >file; echo old >gone")
+    dev.start("s", *COPY)("sed -i s/2/two/ file; rm gone")
+    dev.shell("sed -i s/3/mine/ file")
+    patch = dev.ok("diff", "s")
+    assert "mine" not in patch
+    dev.ok("apply", "s")
+    assert dev.shell("ls; head -n3 file").split() == ["file", "1", "two", "mine"] and dev.ok("diff", "s") == ""
+    dev.ok("undo")
+    assert dev.shell("cat gone; head -n3 file").split() == ["old", "1", "2", "mine"] and dev.ok("diff", "s") == patch
+
+
+def test_apply_at_takes_what_was_reviewed(one_dev):
+    run = one_dev.start("s", *COPY, "--checkpoints", "9")
+    first = one_dev.result("echo one >file", "--session", "s")["checkpoint"]
+    run("echo two >file")
+    reviewed = re.search(r"--at (\d+)", one_dev.run("diff", "s").stderr)[1]
+    run("echo evil | tee file late")
+    for checkpoint, text in ((first, "one"), (reviewed, "two")):
+        one_dev.ok("apply", "s", "--at", checkpoint)
+        assert one_dev.shell("grep -r .") == f"file:{text}\n"
+    assert "no checkpoint 99" in one_dev.refusal("apply", "s", "--at", "99") and "unapplied" in one_dev.refusal("rm", "s")
+
+
+def test_what_a_full_apply_left_out_needs_no_force(one_dev):
+    one_dev.shell("git init -q; echo out/ >.gitignore; mkdir out; touch out/tracked; git add -f out")
+    run = one_dev.start("s", *COPY)
+    run("head -c 2000000 /dev/urandom >out/big; echo x | tee out/tracked file .envrc")
+    assert one_dev.ok("apply", "s", "--skip-ignored").split() == ["added", "file", "modified", "out/tracked"]
+    run("echo more >>.envrc")
+    assert "unapplied" in one_dev.refusal("rm", "s")
+    one_dev.ok("apply", "s")
+    assert (one_dev.project / "out/big").read_bytes() == (copy_of(one_dev) / "out/big").read_bytes()
+    one_dev.ok("rm", "s")
+
+
+def test_a_failed_apply_says_what_it_did(one_dev):
+    one_dev.put(".gitignore", "*.bin")
+    run = one_dev.start("s", *COPY)
+    run("echo x | tee a z; head -c 2000000 /dev/urandom >m.bin")
+    reviewed = re.search(r"--at (\d+)", one_dev.run("diff", "s", "--stat").stderr)[1]
+    run("echo changed | dd of=m.bin conv=notrunc")
+    done = one_dev.run("apply", "s", "--at", reviewed)
+    assert (done.returncode, done.stdout) == (125, "added    a\n") and "m.bin: it has changed" in done.stderr
+    assert one_dev.shell("ls -A").split() == [".gitignore", "a"]
+    one_dev.ok("apply", "s")
+    assert picture(one_dev.project) == picture(copy_of(one_dev))
+
+
+def test_a_write_through_mmap_is_seen_with_the_state_in_memory(one_dev):
+    one_dev.put("file", "old\n")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as home:
+        one_dev.env["IRONCTL_HOME"] = one_dev.own(home)
+        one_dev.start("s", *COPY)
+        with open(f"{home}/state/sessions/s/copy/file", "r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+            assert mapped[:3] == b"old" and one_dev.ok("diff", "s") == ""
+            mapped[:3] = b"new"
+        assert "+new" in one_dev.ok("diff", "s")
+        one_dev.ok("rm", "--force", "s")
+
+
+def test_changes_outlive_the_store(one_dev):
+    one_dev.shell("seq 9 | tee same changed both >gone")
+    one_dev.start("s", *COPY)("sed -i s/1/one/ changed both; rm gone")
+    patch = one_dev.ok("diff", "s")
+    shutil.rmtree(one_dev.home / "state/checkpoints")
+    assert one_dev.ok("diff", "s") == patch
+    one_dev.shell("echo mine >>both")
+    assert "conflict: both" in one_dev.run("apply", "s").stderr and "mine" not in one_dev.ok("diff", "s")
+    one_dev.ok("apply", "s", "changed", "gone")
+    assert [change["name"] for change in one_dev.json("diff", "s")] == ["both"]
+
+
+def test_one_shot_copies_are_bounded(one_dev):
+    one_dev.shell("git init -q; mkdir src; touch src/unchanged gone; git add .; git commit -qm first; truncate -s 1G sparse")
+    assert "session" not in one_dev.result("mkdir src/__pycache__; touch src/__pycache__/a.pyc", *COPY)
+    names = [one_dev.result(f"echo {n} >src/{n}; rm gone", *COPY)["session"] for n in range(5)]
+    assert [(copy_of(one_dev, name) / "src/unchanged").exists() for name in names] == [False, False, True, True, True]
+    assert (copy_of(one_dev, names[4]) / "sparse").stat().st_blocks == 0
+
+    one_dev.ok("apply", names[0])
+    assert "Freed" in one_dev.ok("prune") and sorted(one_dev.ps()) == sorted(names[1:])
+    assert not (copy_of(one_dev, names[4]) / "sparse").exists()
+    assert one_dev.ok("diff", names[4], "--stat") == "deleted  gone +0 -0\nadded    src/4 +1 -0\n"
+    run = one_dev.start(names[4], "--image", "host")
+    assert run("git fsck; ls src").split() == ["0", "4", "unchanged"]
+    assert (copy_of(one_dev, names[4]) / "sparse").stat().st_blocks == 0
