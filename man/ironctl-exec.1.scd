@@ -61,6 +61,11 @@ For _POLICY_, see *ironctl-policy*(5).
 *notes*
 	What ironctl has to say about the run, if anything. Plain *exec* prints these on stderr.
 
+*checkpoint*, *changes*, *omitted_changes*
+	Only if checkpoints are taken and the workspace changed while the command ran: the id to give to
+	*ironctl undo --to*, up to 50 changes, and the number of further ones. Each has a *name* and a *status*, which is
+	*added*, *modified* or *deleted*. A directory's name ends in a slash, and each .git counts as one change.
+
 # EXIT STATUS
 
 The command's own code; 128+N if signal N ended it; 124 on a timeout; 137 when out of memory

@@ -58,6 +58,8 @@ containment: ...
 image: ...
 outcome: ...      (unless it is "exited")
 note: ...         (for each note)
+checkpoint: N     (if checkpoints are taken and the workspace changed)
+changes: ...      (the same)
 --- stdout ---
 --- stderr ---
 ```

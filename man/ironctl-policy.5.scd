@@ -13,7 +13,7 @@ flags. Lists add up, to at most 1000 entries each. *ironctl policy show* prints 
 	*default*, or one of these, or one of the file's:
 
 	*agent*: the image *host*, the current directory as a writable workspace, 4g of memory, 2 CPUs, 1024
-	processes, 2g of /tmp, and the package cache. It does not take /, the home, or a hidden directory of the
+	processes, 2g of /tmp, the package cache, and 100 checkpoints. It does not take /, the home, or a hidden directory of the
 	home as its workspace.
 
 	*marketplace*: the image *host* and a stricter seccomp profile, for third-party MCP servers and
@@ -104,6 +104,13 @@ A _SIZE_ is a number with an optional suffix k, m, g or t, in powers of 1024.
 	Keep ~/.cache from one sandbox of this workspace to the next, and send npm, Cargo, Go and Gradle there
 	too. It is not your own cache. No two sandboxes have one cache at the same time, because its locks would not
 	hold. So a workspace has up to 8, and a sandbox takes the first that is free, or starts with an empty ~/.cache.
+
+*--checkpoints* _N_
+	Take a checkpoint of a writable workspace, live or copied, before each command, and keep the last _N_, up to
+	10000. The default is 0, which takes none. See *ironctl-undo*(1).
+
+*--checkpoint-interval* _SECONDS_
+	The time between further checkpoints while one command runs. The default is 60.
 
 *--network* deny|restricted|allow
 	*deny* is the default. *restricted* reaches the *--allow-host* entries, and *allow* any public address

@@ -2,7 +2,7 @@ ironctl-session(1)
 
 # NAME
 
-ironctl-session - sandboxes that last: start, stop, rm, ps, stats, logs, diff, apply, estop
+ironctl-session - sandboxes that last: start, stop, rm, ps, stats, logs, diff, apply, sync, prune, estop
 
 # SYNOPSIS
 
@@ -10,7 +10,8 @@ ironctl-session - sandboxes that last: start, stop, rm, ps, stats, logs, diff, a
 *ironctl exec --session* _NAME_ ...++
 *ironctl stop* _NAME_... | *rm* [*--force*] _NAME_...++
 *ironctl ps* | *stats* [_NAME_] | *logs* [_NAME_] [*-f*]++
-*ironctl diff* _NAME_ [*--stat*] | *apply* _NAME_ [_PATH_...]++
+*ironctl diff* _NAME_ [*--stat*] | *sync* _NAME_ | *prune*++
+*ironctl apply* _NAME_ [*--commits*] [*--skip-ignored*] [*--at* _ID_] [_PATH_...]++
 *ironctl estop* [*--clear*]
 
 *ps*, *stats*, *logs* and *diff* take *--json*.
@@ -34,7 +35,8 @@ ironctl-session - sandboxes that last: start, stop, rm, ps, stats, logs, diff, a
 *stop*, *rm*
 	*stop* ends a session, or any sandbox that *ps* names, and keeps its logs and changes. It prints any note
 	that no result has carried. *rm* stops and
-	removes a session, but drops unapplied changes only with *--force*.
+	removes a session, but drops unapplied changes or commits only with *--force*. Changes that a full *apply*
+	has left out, and said so, do not count.
 
 *ps*
 	The state is *starting*, *running*, *warm*, *stopping* or *stopped*. The health is *healthy* or *unresponsive*; for a
@@ -66,7 +68,7 @@ The next call then starts another, and a note says why the last one ended and wh
 get the note too, and so does the next call of each MCP server that had used the old one. The reason is remembered for a day,
 and so is the recent output.
 
-In copy mode the copy is made when the sandbox starts, and does not get the host's later edits. If it has changes, the next
+In copy mode the copy is made when the sandbox starts, and gets the host's later edits only by *sync*. If it has changes, the next
 sandbox goes on with it.
 
 Commands that run at the same time in different sandboxes get a note if they can write to the same workspace, or to one
@@ -75,27 +77,53 @@ within the other, since file locks do not hold between sandboxes.
 # REVIEW
 
 With *--workspace-mode copy*, commands work on a private copy at the workspace's path, without the denied
-paths. A one-shot call that changed something leaves a stopped session, and names it in its result.
+paths. A copy of a linked worktree gets a repository of its own. A one-shot call that changed more than caches,
+such as \_\_pycache\_\_, leaves a stopped session, and names it in its result. The last three of a workspace stay whole.
+Older ones keep only their changes, and get the workspace's other files again if they are started.
 
 *diff*
-	Prints a patch for *git apply*. It leaves out, and says so, files over 128 MiB and paths in .git. A
-	file that changed on the host too is shown against the host's.
+	Prints a patch for *git apply*, against what the copy started from or last shared with the host. It leaves out,
+	and says so, files over 128 MiB and paths in .git. On stderr it names the checkpoint that it shows, and any
+	commits that the host lacks.
 
 *apply*
-	Brings over all changes, or those at or below each _PATH_. If any of those files also changed on the
-	host, it lists them, applies nothing and exits 1. Protected files are left alone unless they are named.
-	It follows no symlink, and can be run again after an interruption.
+	Brings over all changes, or those at or below each _PATH_. A text file that changed on the host too is merged
+	line by line. If any file cannot be merged, it lists those, applies nothing and exits 1. A file that is saved on
+	the host while it runs is left so and named, with exit code 1. Protected files are left alone unless they are
+	named. It follows no symlink, and can be run again after an interruption. *ironctl undo* takes it back.
 
-Changes are those of files and symlinks, and of the execute bit, to a depth of 256. Empty directories and commits
-made in the copy are not changes: of a .git directory only the hooks and the config are applied. A copy with new
-commits is kept all the same, so that *git fetch* can take them from it.
+*apply --at* _ID_
+	Applies the copy as it was at that checkpoint, whatever has changed there since.
+
+*apply --skip-ignored*
+	Leaves out the files that the copy's git ignores and does not track.
+
+*apply --commits*
+	Also brings commits, for the workspace's repository and each one inside it, and needs the system's git. A branch
+	keeps its name if it is new or a fast-forward. Other branches, stashes and detached commits become branches
+	below _ironctl/NAME/_. HEAD and the index follow the copy's, unless you have moved on. It takes no _PATH_, and up to
+	1000 new branches and tags.
+
+*sync*
+	Merges the host's newer edits and commits into the copy, without the denied paths. A file that cannot be merged
+	stays as the copy has it and is named, with exit code 1; the rest is done. A branch that has moved on both sides
+	arrives as _host/BRANCH_. *ironctl undo* _NAME_ takes it back.
+
+*prune*
+	Frees space, and drops no unapplied work. Of the stopped sessions that calls have left, it removes those with
+	nothing to apply, and keeps only the changes of the rest. It frees the content that no checkpoint needs. It removes
+	a workspace's checkpoints if they are damaged, or if the workspace is gone and has had no command for 30 days.
+
+Changes are those of files and symlinks, and of the execute bit, to a depth of 256. Empty directories are not changes,
+and of a .git directory only the hooks and the config are.
 
 # THE AUDIT LOG
 
 Each command is a line of _audit.jsonl_ in the state directory, with *version* (1), *time*, *name*, *command*,
 *image*, *policy*, *outcome*, *exit_code*, *duration_ms*, *hosts_reached*, *hosts_refused* (up to 100 each) and
 *notes*. If its ironctl was killed, the next one adds the line, without the last four. A command with a time
-limit has *timeout_seconds* too. In a session, hosts
+limit has *timeout_seconds* too, and one that changed the workspace has *checkpoint*, *changes* and
+*omitted_changes*, as in its result. In a session, hosts
 go to the next command that ends. Of variables only the names are logged. At 16 MiB the file becomes
 _audit.jsonl.1_, in place of the one before.
 
@@ -112,5 +140,5 @@ their changes. Nothing runs until *estop --clear*.
 ironctl start --name fix --profile agent --workspace-mode copy
 ironctl exec --session fix -c 'npm test -- -u'
 ironctl stop fix && ironctl diff fix
-ironctl apply fix && ironctl rm fix
+ironctl apply fix --commits && ironctl rm fix
 ```

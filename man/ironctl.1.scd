@@ -22,8 +22,11 @@ ironctl - run untrusted commands in gVisor, with no container engine, daemon or 
 *image*
 	Import, pull, export, list and remove images. See *ironctl-image*(1).
 
-*start*, *stop*, *rm*, *ps*, *stats*, *logs*, *diff*, *apply*, *estop*
+*start*, *stop*, *rm*, *ps*, *stats*, *logs*, *diff*, *apply*, *sync*, *prune*, *estop*
 	Sessions, shared sandboxes, their changes, the audit log and the emergency stop. See *ironctl-session*(1).
+
+*checkpoints*, *undo*
+	List what commands changed in a workspace, and take it back. See *ironctl-undo*(1).
 
 *scan*
 	Grade a container's containment. See *ironctl-scan*(1).
@@ -75,6 +78,6 @@ _$XDG_CACHE_HOME/ironctl_
 	The package caches of workspaces. They may be deleted while no sandbox runs.
 
 _~/.local/state/ironctl_
-	Sessions, the audit log, the quarantine, which only you empty, and live sandboxes, named ic-sbx-\*. *XDG_STATE_HOME* is not followed, because MCP
+	Sessions, checkpoints, the audit log, the quarantine, which only you empty, and live sandboxes, named ic-sbx-\*. *XDG_STATE_HOME* is not followed, because MCP
 	clients start servers without it. Every command first removes what killed ones left here. If you remove this
 	directory, running sandboxes end within seconds.

@@ -11,6 +11,7 @@ if scdoc.found()
     'ironctl-scan.1',
     'ironctl-session.1',
     'ironctl-sh.1',
+    'ironctl-undo.1',
     'ironctl.1',
   ]
     custom_target(

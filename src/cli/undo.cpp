@@ -27,6 +27,10 @@ TreePlace tree_named(const Arguments& arguments, const Locations& locations) {
   constexpr std::string_view kCure =
       "The agent profile takes them, and so does --checkpoints N with a writable workspace";
   if (const auto name = arguments.value("NAME")) {
+    const auto sessions = SessionDir::all(locations.state);
+    if (exists(*name) && std::ranges::count(sessions, *name, &SessionDir::name) == 0)
+      throw Error(fmt::format("there is no session {}. Paths go after --, as in `ironctl undo -- PATH`",
+                              quote(*name)));
     const SessionDir dir = SessionDir::existing(locations.state, *name);
     if (dir.has_copy()) return dir.copy().place();
     const std::string workspace = dir.record().live_workspace;

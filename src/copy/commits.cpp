@@ -72,6 +72,10 @@ struct CopiedRepository {
   [[nodiscard]] std::vector<Tip> new_tips() const {
     const std::vector<std::string> old_ids = ids_of(tips_of(base));
     std::vector<Tip> tips = tips_of(now);
+    for (const std::string& id : now.left_behind) {
+      if (std::ranges::count(base.left_behind, id) == 0 && std::ranges::count(tips, id, &Tip::id) == 0)
+        tips.push_back({"detached", id});
+    }
     std::erase_if(tips, [&](const Tip& tip) {
       return tip.name.starts_with(kRemotePrefix) ||
              (tip.is_ref() ? base.id_of(tip.name) == tip.id : std::ranges::count(old_ids, tip.id) > 0);
@@ -107,7 +111,12 @@ class Landing {
     fetch(ids);
     if (host_.head.empty()) create_repository();
     const bool head_moved = move_head();
-    for (const Tip& tip : tips) land(tip, head_moved);
+    for (const Tip& tip : tips) {
+      const auto has_it = [&](const Tip& other) {
+        return other.is_branch() && checked_->is_ancestor(tip.id, other.id);
+      };
+      if (tip.is_ref() || std::ranges::none_of(tips, has_it)) land(tip, head_moved);
+    }
   }
 
  private:

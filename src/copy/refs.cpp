@@ -57,6 +57,11 @@ Refs read_refs(const RefFiles& files, const GitDirs& dirs) {
     if (const std::vector<std::string> words = split(line, ' '); words.size() > 1 && is_object_id(words[1]))
       refs.stashes.push_back(words[1]);
   }
+  for (const std::string& line : split(files.read(dirs.own / "logs/HEAD"), '\n')) {
+    const std::string from = line.substr(0, line.find(' '));
+    if (is_object_id(from) && contains(line, "\tcheckout: moving from " + from))
+      refs.left_behind.push_back(from);
+  }
   if (const auto top = refs.ids.extract("refs/stash");
       top && std::ranges::count(refs.stashes, top.mapped()) == 0)
     refs.stashes.push_back(top.mapped());

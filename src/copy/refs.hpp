@@ -23,6 +23,7 @@ struct Refs {
   std::string head;                        // a branch's name or an id; empty if there is no repository
   std::vector<std::string> other_heads;    // those of the other worktrees
   std::vector<std::string> stashes;
+  std::vector<std::string> left_behind;  // where HEAD was detached when it went elsewhere
 
   static Refs read(CheckpointStore& store, const TreeEntry& root, const GitDirs& dirs);
   static Refs read(const TreePlace& place, const GitDirs& dirs);

@@ -45,6 +45,8 @@ def test_a_branch_moves_only_forward_and_staged_work_stays(one_dev):
 
 @pytest.mark.parametrize("script, where, proof", [
     ("git checkout -q --detach; git commit -q --allow-empty -m work", "a detached HEAD", "git log -1 --format=%s ironctl/*/detached"),
+    ("git checkout -q --detach; git commit -q --allow-empty -m work; git checkout -q main", "a detached HEAD",
+     "git log -1 --format=%s ironctl/*/detached"),
     ("echo x >b; git stash -qm work", "a stash", "git log -1 --format=%s ironctl/*/stash"),
     ("cd libs/x; git checkout -q --detach; git commit -q --allow-empty -m work", "libs/x", "git -C libs/x log -1 --format=%s"),
     ("git init -q new; git -C new commit -q --allow-empty -m work", "new: ", "git -C new log -1 --format=%s")])

@@ -99,6 +99,7 @@ def test_going_back_further_keeps_the_edits_between_commands(one_dev):
     run("touch c d")
     assert "`ironctl undo s --to 1`" in one_dev.run("undo", "s", "--", "b").stderr
     assert one_dev.shell("ls").split() == ["a", "c", "d", "file"]
+    assert "Paths go after --" in one_dev.refusal("undo", "a")
     one_dev.ok("undo", "--to", "1")
     assert one_dev.shell("ls; cat file").split() == "file 1 2 3 4 mine 6 7 8 9".split()
     one_dev.ok("undo", "--to", "1", "--exact")

@@ -31,6 +31,8 @@ TEST(SharedKey, EverySettingSeparatesSandboxesUnlessItIsForOneCall) {
                                                              {"allow_hosts", "a.test"},
                                                              {"runsc", "/a"},
                                                              {"require_cgroups", "true"},
+                                                             {"checkpoints", "5"},
+                                                             {"checkpoint_interval", "5"},
                                                              {"package_cache", "true"}};
   const std::map<std::string_view, std::string> for_one_call{{"timeout", "5"},    {"max_output", "1k"},
                                                              {"pull", "missing"}, {"plain_http", "true"},
