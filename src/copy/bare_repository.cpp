@@ -90,8 +90,9 @@ bool BareRepository::is_ancestor(const std::string& older, const std::string& ne
   return git({"merge-base", "--is-ancestor", older, newer}).exit_code == 0;
 }
 
-bool BareRepository::reaches(const std::string& id) const {
-  const ProgramOutput output = git({"rev-list", "--max-count=1", id, "--not", "--glob=refs/known/*"});
+bool BareRepository::reaches(const std::string& id, std::vector<std::string> more) const {
+  more.insert(more.begin(), {"rev-list", "--max-count=1", id, "--not", "--glob=refs/known/*"});
+  const ProgramOutput output = git(std::move(more));
   return output.exit_code == 0 && output.out.empty();
 }
 

@@ -24,8 +24,8 @@ class BareRepository {
   // Throws if the system has no git.
   [[nodiscard]] ProgramOutput git(std::vector<std::string> words) const;
   [[nodiscard]] bool is_ancestor(const std::string& older, const std::string& newer) const;
-  // Whether one of the refs that it was made with leads to the object.
-  [[nodiscard]] bool reaches(const std::string& id) const;
+  // Whether one of the refs that it was made with, or one of `more` ids, leads to the object.
+  [[nodiscard]] bool reaches(const std::string& id, std::vector<std::string> more = {}) const;
 
  private:
   void take_shallow_roots(const TreePlace& place, const RelPath& git_dir) const;

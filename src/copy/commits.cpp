@@ -111,11 +111,12 @@ class Landing {
     fetch(ids);
     if (host_.head.empty()) create_repository();
     const bool head_moved = move_head();
+    std::vector<std::string> branches;
     for (const Tip& tip : tips) {
-      const auto has_it = [&](const Tip& other) {
-        return other.is_branch() && checked_->is_ancestor(tip.id, other.id);
-      };
-      if (tip.is_ref() || std::ranges::none_of(tips, has_it)) land(tip, head_moved);
+      if (tip.is_branch()) branches.push_back(tip.id);
+    }
+    for (const Tip& tip : tips) {
+      if (tip.is_ref() || !checked_->reaches(tip.id, branches)) land(tip, head_moved);
     }
   }
 

@@ -131,8 +131,8 @@ std::set<RelPath> repositories_changed_by(const std::vector<TreeChange>& changes
     const std::string& path = change.path.str();
     const std::string_view inside = within_repository(path);
     if ((!change.before.is_leaf() && !change.after.is_leaf()) ||
-        (inside != "HEAD" && inside != "index" && inside != "packed-refs" && inside != "logs/refs/stash" &&
-         !inside.starts_with("refs/")))
+        (inside != "HEAD" && inside != "index" && inside != "logs/HEAD" && inside != "packed-refs" &&
+         inside != "logs/refs/stash" && !inside.starts_with("refs/")))
       continue;
     const RelPath git_dir(path.substr(0, path.size() - inside.size()));
     git_dirs.insert(name_of(git_dir.parent()) == "worktrees" && is_in_git_dir(git_dir.parent().str())

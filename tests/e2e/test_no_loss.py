@@ -122,7 +122,7 @@ def test_no_line_that_the_user_wrote_is_lost(one_dev, request):
     world.settle_conflicts()
     one_dev.ok("apply", "copy")
     assert world.users <= lines_in(one_dev.project) == lines_in(world.copy)
-    assert not list(one_dev.project.rglob(".ironctl*"))
+    assert world.killed > 0 and not list(one_dev.project.rglob(".ironctl*"))
 
 
 def test_a_save_during_apply_is_never_overwritten(one_dev):
