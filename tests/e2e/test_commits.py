@@ -44,7 +44,8 @@ def test_a_branch_moves_only_forward_and_staged_work_stays(one_dev):
 
 
 @pytest.mark.parametrize("script, where, proof", [
-    ("git checkout -q --detach; git commit -q --allow-empty -m work", "a detached HEAD", "git log -1 --format=%s ironctl/*/detached"),
+    ("git checkout -q --detach; git commit -q --allow-empty -m work", "a detached HEAD",
+     "git log -1 --format=%s ironctl/*/detached"),
     ("git checkout -q --detach; git commit -q --allow-empty -m work; git checkout -q main", "a detached HEAD",
      "git log -1 --format=%s ironctl/*/detached"),
     ("echo x >b; git stash -qm work", "a stash", "git log -1 --format=%s ironctl/*/stash"),
@@ -96,7 +97,8 @@ def test_sync_brings_the_hosts_edits_and_commits(dev):
     dev.shell("sed -i s/1/mine/ a")
     done = dev.run("sync", "s")
     assert done.returncode == 1 and "conflict: a " in done.stderr and "host/main" in done.stdout
-    assert run("head -n1 a; ls; git log -1 --format=%s host/main; git log -1 --format=%s").split() == "one a new second theirs".split()
+    seen = run("head -n1 a; ls; git log -1 --format=%s host/main; git log -1 --format=%s")
+    assert seen.split() == "one a new second theirs".split()
 
 
 def test_a_copy_of_a_linked_worktree_has_a_git_of_its_own(one_dev):

@@ -146,4 +146,5 @@ def test_a_save_during_apply_is_never_overwritten(one_dev):
     editor.join()
     assert done.returncode in (0, 1) and set(saved) <= lines_in(one_dev.project)
     one_dev.ok("apply", "s")
-    assert set(saved) <= lines_in(one_dev.project) and all((one_dev.project / f"{n:03}").read_text()[:3] == "new" for n in range(400))
+    assert set(saved) <= lines_in(one_dev.project)
+    assert all((one_dev.project / f"{n:03}").read_text()[:3] == "new" for n in range(400))

@@ -82,8 +82,9 @@ def test_later_edits_stay_or_are_named(one_dev):
     one_dev.sh("sed -i s/2/two/ merged clashing; rm other; echo x >added", *KEPT)
     one_dev.shell("sed -i s/3/mine/ merged; sed -i s/two/mine/ clashing; echo mine | tee -a added >new")
     done = one_dev.run("undo")
-    assert done.returncode == 1 and [line.split()[2] for line in done.stderr.splitlines() if "conflict" in line] == ["added", "clashing"]
-    assert one_dev.shell("head -qn3 merged clashing other; cat added new").split() == "1 2 mine 1 mine 3 1 2 3 x mine mine".split()
+    conflicts = [line.split()[2] for line in done.stderr.splitlines() if "conflict" in line]
+    assert (done.returncode, conflicts) == (1, ["added", "clashing"])
+    assert one_dev.shell("head -qn3 merged clashing other added new").split() == "1 2 mine 1 mine 3 1 2 3 x mine mine".split()
     one_dev.ok("undo", "--force", "--to", "1")
     assert one_dev.shell("ls; head -qn3 merged clashing").split() == "clashing merged new other 1 2 mine 1 2 3".split()
     one_dev.ok("undo")
@@ -113,7 +114,8 @@ def test_what_is_not_kept_is_said_exactly(one_dev):
         git add -f tracked.bin vendor/7; echo x >closed; chmod 0 closed""")
     result = one_dev.result("rm -r many few vendor *.bin", *KEPT)
     assert result["omitted_changes"] > 0 and len(result["changes"]) == 50
-    assert result["notes"] == ["the checkpoint lacks 'closed', which cannot be read. `ironctl undo` cannot bring back what it lacks"]
+    assert result["notes"] == ["the checkpoint lacks 'closed', which cannot be read. "
+                               "`ironctl undo` cannot bring back what it lacks"]
     lost = [line.split()[1] for line in one_dev.run("undo").stderr.splitlines() if "not taken back" in line]
     assert lost == ["big.bin", "many"]
     assert one_dev.shell("ls *.bin few/a vendor/7").split() == ["few/a", "small.bin", "tracked.bin", "vendor/7"]
