@@ -70,7 +70,7 @@ sandboxes of the policy. The image needs no shell or tools. Each row says what w
 	A listener on the host's 127.0.0.1 cannot be reached directly, nor through the proxy if the policy has one.
 
 *protected path*
-	Only if the policy has a writable workspace. In a temporary directory that takes its place, .mcp.json cannot be
+	Only if the policy has a writable workspace. In a temporary directory that takes its place, a git hook cannot be
 	overwritten or removed, though the file beside it can be written.
 
 *other sandbox*

@@ -92,13 +92,14 @@ A _SIZE_ is a number with an optional suffix k, m, g or t, in powers of 1024.
 
 *--mount* _SRC_[:_DST_][:ro|rw]
 	Show another file or directory, read-only by default. May be repeated. A sandbox has at most 235 mounts, which is gVisor's limit,
-	and a protected path takes one and a hidden one two. That many need a hard limit of 4096 open files.
+	and a writable one counts twice. That many need a hard limit of 4096 open files.
 	The path to _SRC_, or to the workspace, may pass no symlink that lies in a writable one of them, as a command could have made it.
 
 *--deny-path* _GLOB_
 	What matches looks empty, by every name that leads to it. May be repeated. It is relative to the
-	workspace: _.env_ and _\*.pem_ match at the root, and _\*\*/\*.pem_ at any depth, which walks the tree at
-	every start. A match that appears or is replaced during a command ends that command.
+	workspace: _.env_ and _\*.pem_ match at the root, and _\*\*/\*.pem_ at any depth. Matches that appear later are
+	hidden too, except for a file that a command has made. Up to 5,000 paths can be hidden or protected, counting
+	the directories above them.
 
 *--package-cache*
 	Keep ~/.cache from one sandbox of this workspace to the next, and send npm, Cargo, Go and Gradle there

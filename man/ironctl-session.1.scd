@@ -28,9 +28,7 @@ ironctl-session - sandboxes that last: start, stop, rm, ps, stats, logs, diff, a
 	Runs a command there; up to 64 at once. Files and background processes last, and /tmp lasts until the
 	session stops. A timeout, or the end of the caller, ends that command's processes and no others. The
 	session itself ends if it runs out of memory, or if the host removes its workspace, its image or the state
-	directory. It also ends if the host replaces a hidden or protected file of a mounted workspace, or adds a
-	protected one while no process runs, or points git at new hooks in the workspace, since only a new sandbox
-	can protect those.
+	directory.
 
 *stop*, *rm*
 	*stop* ends a session, or any sandbox that *ps* names, and keeps its logs and changes. It prints any note
@@ -61,7 +59,7 @@ Policies are the same if their values are, however those were given. The values 
 counts by its path only if it lies in the workspace or a writable mount.
 
 It ends when it has had no call for the *--shared-idle* of the call that started it, even if a background process is still
-running. It can also end as any session does. And if the host has replaced its image or a mounted path, it ends at the next
+running. It can also end as any session does. And if the host has replaced its image or a mounted directory, it ends at the next
 call that finds no other command running.
 
 The next call then starts another, and a note says why the last one ended and what was lost. Calls that waited for that boot

@@ -28,6 +28,9 @@ ironctl - run untrusted commands in gVisor, with no container engine, daemon or 
 *checkpoints*, *undo*
 	List what commands changed in a workspace, and take it back. See *ironctl-undo*(1).
 
+*quarantine ls*, *quarantine restore*, *quarantine rm*
+	Review what commands made at protected paths. See *ironctl-quarantine*(1).
+
 *scan*
 	Grade a container's containment. See *ironctl-scan*(1).
 
@@ -37,7 +40,8 @@ ironctl - run untrusted commands in gVisor, with no container engine, daemon or 
 *spec* [_POLICY_]
 	Print the OCI config.json that *exec* would write. Its process is ironctl's init, with the
 	uid and capabilities that this starts with. The init gives each command the policy's uid and no
-	capabilities. The command and its variables are sent later, and never written to disk.
+	capabilities. The command and its variables are sent later, and never written to disk. Hidden and protected
+	paths are not in it, as the init covers those.
 
 *doctor*
 	Check this host. See *ironctl-doctor*(1).
@@ -78,6 +82,6 @@ _$XDG_CACHE_HOME/ironctl_
 	The package caches of workspaces. They may be deleted while no sandbox runs.
 
 _~/.local/state/ironctl_
-	Sessions, checkpoints, the audit log, the quarantine, which only you empty, and live sandboxes, named ic-sbx-\*. *XDG_STATE_HOME* is not followed, because MCP
+	Sessions, checkpoints, the audit log, the quarantine, and live sandboxes, named ic-sbx-\*. *XDG_STATE_HOME* is not followed, because MCP
 	clients start servers without it. Every command first removes what killed ones left here. If you remove this
 	directory, running sandboxes end within seconds.

@@ -8,6 +8,7 @@ if scdoc.found()
     'ironctl-mcp-install.1',
     'ironctl-mcp.1',
     'ironctl-policy.5',
+    'ironctl-quarantine.1',
     'ironctl-scan.1',
     'ironctl-session.1',
     'ironctl-sh.1',

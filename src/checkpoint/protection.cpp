@@ -6,7 +6,6 @@
 #include "base/text.hpp"
 #include "checkpoint/git_files.hpp"
 #include "workspace/hook_directories.hpp"
-#include "workspace/protected_paths.hpp"
 
 namespace ironctl {
 namespace {
@@ -24,25 +23,28 @@ bool is_obeyed_by_git(std::string_view path) {
 }  // namespace
 
 Protection::Protection(const std::string& workspace, std::vector<std::string> policy_files) {
-  std::vector<std::string> paths = std::move(policy_files);
-  for (const ProtectedPath& entry : protected_in_workspace(workspace)) paths.push_back(entry.path);
+  std::vector<ProtectedPath> paths = protected_in_workspace(workspace);
+  for (std::string& path : policy_files) paths.push_back({std::move(path)});
   for (const std::string& directory : find_hook_directories(HostGit::of_system(), workspace).directories) {
-    for (const ProtectedPath& entry : protected_in_hook_directory(directory)) paths.push_back(entry.path);
+    for (const ProtectedPath& entry : protected_in_hook_directory(directory)) paths.push_back(entry);
   }
-  for (const std::string& path : paths) {
-    std::vector<std::string> forms = links_and_end_of(path);
-    forms.push_back(path);
+  for (const ProtectedPath& entry : paths) {
+    std::vector<std::string> forms = links_and_end_of(entry.path);
+    forms.push_back(entry.path);
     for (const std::string& form : forms) {
       if (form != workspace && is_within(form, workspace))
-        paths_.insert(to_lower(form.substr(workspace.size() + 1)));
+        paths_.emplace(to_lower(form.substr(workspace.size() + 1)), entry);
     }
   }
 }
 
 bool Protection::covers(const RelPath& path, bool also_above) const {
   const std::string lower = to_lower(path.str());
-  return is_obeyed_by_git(lower) || std::ranges::any_of(paths_, [&](const std::string& entry) {
-           return is_within(lower, entry) || (also_above && is_within(entry, lower));
+  return is_obeyed_by_git(lower) || std::ranges::any_of(paths_, [&](const auto& entry) {
+           const auto& [top, rule] = entry;
+           if (lower == top || !is_within(lower, top))
+             return lower == top || (also_above && is_within(top, lower));
+           return !rule.is_harmless(split(std::string_view(lower).substr(top.size()), '/').at(0));
          });
 }
 

@@ -1,8 +1,9 @@
 #pragma once
 
-#include <set>
+#include <map>
 
 #include "base/path.hpp"
+#include "workspace/protected_paths.hpp"
 
 namespace ironctl {
 
@@ -19,7 +20,7 @@ class Protection {
   [[nodiscard]] bool covers_for_apply(const RelPath& path, bool also_above) const;
 
  private:
-  std::set<std::string> paths_;  // in lower case, as the file system may ignore it
+  std::multimap<std::string, ProtectedPath> paths_;  // in lower case, as the file system may ignore it
 };
 
 }  // namespace ironctl

@@ -174,6 +174,11 @@ def test_apply_leaves_linked_and_moved_hooks_alone(one_dev):
     assert (one_dev.project / "hooks/pre-commit").read_text() == "new\n"
 
 
+def test_apply_brings_the_harmless_part_of_a_protected_directory(one_dev):
+    one_dev.start("s", *COPY)("mkdir -p .vscode .cursor/rules; touch .vscode/extensions.json .vscode/tasks.json .cursor/rules/a")
+    assert one_dev.ok("apply", "s").split()[1::2] == [".cursor/rules/a", ".vscode/extensions.json"]
+
+
 def test_apply_waits_until_git_can_read_its_settings(one_dev):
     one_dev.shell("git init -q; git config include.path '~/more'")
     one_dev.start("work", *COPY)("echo new >file")
