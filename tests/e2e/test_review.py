@@ -285,3 +285,8 @@ def test_one_shot_copies_are_bounded(one_dev):
     run = one_dev.start(names[4], "--image", "host")
     assert run("git fsck; ls src").split() == ["0", "4", "unchanged"]
     assert (copy_of(one_dev, names[4]) / "sparse").stat().st_blocks == 0
+
+
+def test_apply_takes_what_is_harmless_in_a_protected_directory(one_dev):
+    one_dev.start("s", *COPY)("mkdir -p .cursor/rules; touch .cursor/rules/style .cursor/mcp.json")
+    assert one_dev.ok("apply", "s").split() == ["added", ".cursor/rules/style"]
