@@ -47,6 +47,7 @@ libarchive = dependency('libarchive')
 # Static, as one more shared library would slow the start of every command.
 libyaml = cpp.find_library('yaml', has_headers: 'yaml.h', static: true)
 libcrypto = dependency('libcrypto')
+libssl = dependency('libssl', version: '>=3')
 libcurl = dependency('libcurl', version: '>=7.77')
 microhttpd = dependency('libmicrohttpd', version: '>=0.9.75')
 boost = dependency('boost', version: '>=1.74')
@@ -67,6 +68,7 @@ executable('ironctl', 'src/cli/main.cpp', dependencies: cli, install: true)
 executable('ironctl-sh', 'src/cli/shell_main.cpp', dependencies: cli, install: true)
 executable('ironctl-image', 'src/cli/image_main.cpp', dependencies: image_cli, install: true, install_dir: libexec)
 executable('ironctl-http', 'src/cli/http_main.cpp', dependencies: [cli, http], install: true, install_dir: libexec)
+executable('ironctl-tls', 'src/egress/tls/main.cpp', dependencies: tls, install: true, install_dir: libexec)
 executable(
   'ironctl-guest',
   guest_sources,
@@ -91,7 +93,7 @@ custom_target(
   'builtin-image',
   output: ['builtin.tar', 'builtin.sha256'],
   command: [find_program('tools/make-builtin-layer'), meson.project_source_root() / 'rootfs', find_program(get_option('busybox')).full_path(), '@OUTPUT@'],
-  depend_files: files('rootfs/etc/group', 'rootfs/etc/os-release', 'rootfs/etc/passwd'),
+  depend_files: files('rootfs/etc/group', 'rootfs/etc/host.conf', 'rootfs/etc/os-release', 'rootfs/etc/passwd'),
   build_by_default: true,
   install: true,
   install_dir: libexec,

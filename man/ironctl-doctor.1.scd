@@ -69,6 +69,11 @@ sandboxes of the policy. The image needs no shell or tools. Each row says what w
 *host network*, *proxy*
 	A listener on the host's 127.0.0.1 cannot be reached directly, nor through the proxy if the policy has one.
 
+*secret*
+	A canary is made a secret for a listener on the host's loopback, which sends each request back. The listener gets
+	the value. No variable, no file in /dev, /etc, /run or /tmp, and no echo shows it in the sandbox. The row is
+	left out if the seccomp profile denies TCP.
+
 *protected path*
 	Only if the policy has a writable workspace. In a temporary directory that takes its place, a git hook cannot be
 	overwritten or removed, though the file beside it can be written.

@@ -38,6 +38,9 @@ snake_case, and the repeatable ones are the lists *env*, *mounts*, *deny_paths*,
 *profiles*
 	Named sets of the same keys. In one, *profile* names the profile that it builds on.
 
+*workspaces*
+	By directory, an object with *allow_hosts* for the workspaces in it. *ironctl-allow*(1) writes these.
+
 # SETTINGS
 
 A _SIZE_ is a number with an optional suffix k, m, g or t, in powers of 1024.
@@ -115,14 +118,36 @@ A _SIZE_ is a number with an optional suffix k, m, g or t, in powers of 1024.
 
 *--network* deny|restricted|allow
 	*deny* is the default. *restricted* reaches the *--allow-host* entries, and *allow* any public address
-	as well. Both work through a proxy on 127.0.0.1:61080 that speaks HTTP, CONNECT and SOCKS5, with the
-	usual variables set. There is no DNS and no UDP. About 100 connections are served at once, and more
-	wait. An http:// proxy in the host's *https_proxy* or *http_proxy* is used, with *no_proxy*.
+	as well. Programs get there over TCP, by a name or through the proxy on 127.0.0.1:61080 that the usual
+	variables name. Up to 512 connections are open at once, and more wait. An http:// proxy in the host's
+	*https_proxy* or *http_proxy* is used, with *no_proxy*. Unless the network is set, *--allow-preset*,
+	*--allow-url* and *--secret* make it *restricted*. *ironctl-allow*(1) adds hosts later.
 
 *--allow-host* _HOST_[:_PORT_]
 	_example.com_, _\*.example.com_ (which leaves out example.com itself), or an address. May be repeated.
 	Loopback, private and link-local addresses are reached only if listed as addresses. Unless it is
 	listed, loopback means the sandbox's own.
+
+*--allow-preset* _NAME_
+	The hosts of *apk*, *apt*, *crates*, *github*, *gitlab*, *go*, *gradle*, *maven*, *npm*, *nuget*, *pypi* or
+	*rubygems*. May be repeated. The file's key is *allow_presets*.
+
+*--allow-url* '_METHOD_[,_METHOD_] _URL_'
+	Allow a host, but only for the requests that such rules match, as in _GET https://example.com/a/\*\*_. In the
+	path, _\*_ is any part of one segment and _\*\*_ any number of segments. A rule has at most 2048 bytes, and no
+	query. May be repeated. The file's key is *allow_urls*.
+
+*--secret* _NAME_@_HOST_[,_HOST_]
+	Allow these hosts, and give the sandbox a placeholder in the variable _NAME_. In the authentication headers of
+	requests to them, it is replaced by the host's variable _NAME_, which has 6 bytes to 16 KiB. There may be 32.
+	In the file, an entry of *secrets* may also be an object with *name*, *hosts*, and one of *variable*, *file*
+	and *command*. A command is a string for sh, or a list of words.
+
+*--forward* _PORT_[:_HOSTPORT_]
+	The sandbox's localhost:_PORT_ leads to that port of the host's loopback. May be repeated.
+
+*--ssh-agent*
+	Commands can list the keys of the agent at *SSH_AUTH_SOCK*, and sign with them.
 
 *--publish* _HOSTPORT_:_PORT_
 	While a command runs, the host's 127.0.0.1:_HOSTPORT_ leads to _PORT_ in the sandbox. May be repeated.

@@ -125,7 +125,7 @@ limit has *timeout_seconds* too, and one that changed the workspace has *checkpo
 go to the next command that ends. Of variables only the names are logged. At 16 MiB the file becomes
 _audit.jsonl.1_, in place of the one before.
 
-*logs* shows it, and for a session also up to 512 KiB of recent output, with control characters spelled out.
+*logs* shows it, how many commands each host was refused to, and for a session also up to 512 KiB of recent output, with control characters spelled out.
 
 # THE EMERGENCY STOP
 

@@ -34,6 +34,9 @@ ironctl - run untrusted commands in gVisor, with no container engine, daemon or 
 *scan*
 	Grade a container's containment. See *ironctl-scan*(1).
 
+*allow* [_HOST_...] [*--preset* _NAME_] [*--session* _NAME_] [*--save*]
+	Let running sandboxes reach a host. See *ironctl-allow*(1).
+
 *policy show* [_POLICY_] [*--json*]
 	Print the policy in force, and where each value came from. Of variables it shows only the names.
 

@@ -1,6 +1,7 @@
 scdoc = find_program('scdoc', required: get_option('man'))
 if scdoc.found()
   foreach page : [
+    'ironctl-allow.1',
     'ironctl-doctor.1',
     'ironctl-exec.1',
     'ironctl-http.7',

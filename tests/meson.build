@@ -6,6 +6,7 @@ unit_tests = executable(
   'unit/cgroup_test.cpp',
   'unit/checkpoint_test.cpp',
   'unit/concurrency_test.cpp',
+  'unit/conversation_test.cpp',
   'unit/covers_test.cpp',
   'unit/diagnosis_test.cpp',
   'unit/egress_test.cpp',

@@ -73,6 +73,15 @@ void write_all(int fd, std::string_view bytes, std::string_view subject) {
   }
 }
 
+std::string read_exactly(int fd, size_t count, std::string_view subject) {
+  std::string bytes(count, '\0');
+  size_t done = 0;
+  for (size_t last = 1; done < count && last > 0; done += last)
+    last = read_some(fd, std::span(bytes).subspan(done), subject);
+  bytes.resize(done);
+  return bytes;
+}
+
 bool is_readable(int fd, int wait_ms) {
   return wait_for(fd, POLLIN, wait_ms);
 }

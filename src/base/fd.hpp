@@ -42,6 +42,8 @@ void set_nonblocking(const Fd& fd);
 size_t read_some(int fd, std::span<char> buffer, std::string_view subject);
 void write_all(int fd, std::string_view bytes, std::string_view subject);
 
+// Fewer only at the end of input.
+std::string read_exactly(int fd, size_t count, std::string_view subject);
 // Whether a read would return at once. A process descriptor is readable once the process has ended.
 bool is_readable(int fd, int wait_ms = 0);
 

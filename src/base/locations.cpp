@@ -13,7 +13,8 @@
 namespace ironctl {
 namespace {
 
-constexpr std::array kHelpers{"ironctl-guest", "ironctl-http", "ironctl-image", "ironctl-probe"};
+constexpr std::array kHelpers{"ironctl-guest", "ironctl-http", "ironctl-image", "ironctl-probe",
+                              "ironctl-tls"};
 
 std::string xdg_directory(const char* variable, std::string_view fallback) {
   const auto value = environment_variable(variable);

@@ -41,6 +41,8 @@ struct Locations {
   std::string config;
 
   static Locations from_environment();
+  // The user's own.
+  [[nodiscard]] std::string policy_file() const { return config + "/policy.json"; }
 };
 
 std::string own_program();

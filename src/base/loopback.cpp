@@ -16,6 +16,10 @@ sockaddr_in address_of(uint16_t port) {
   return {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
 }
 
+sockaddr_in6 address6_of(uint16_t port) {
+  return {.sin6_family = AF_INET6, .sin6_port = htons(port), .sin6_addr = in6addr_loopback};
+}
+
 Fd with_option(Fd socket, int level, int option) {
   const int on = 1;
   ::setsockopt(socket.get(), level, option, &on, sizeof on);
@@ -50,6 +54,15 @@ Fd listen_on_loopback(uint16_t port) {
   return socket;
 }
 
+Fd listen_on_loopback6(uint16_t port) {
+  Fd socket = with_option(Fd(::socket(AF_INET6, kSocket, 0)), SOL_SOCKET, SO_REUSEADDR);
+  const sockaddr_in6 address = address6_of(port);
+  if (::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) < 0 ||
+      ::listen(socket.get(), 1024) < 0)
+    return {};
+  return socket;
+}
+
 uint16_t port_of(const Fd& listener) {
   sockaddr_in address{};
   socklen_t size = sizeof address;
@@ -64,10 +77,12 @@ Fd accept_connection(const Fd& listener) {
 
 Fd connect_to_loopback(uint16_t port) {
   Fd socket = try_connect(AF_INET, address_of(port));
-  return socket ? std::move(socket)
-                : try_connect(AF_INET6, sockaddr_in6{.sin6_family = AF_INET6,
-                                                     .sin6_port = htons(port),
-                                                     .sin6_addr = in6addr_loopback});
+  return socket ? std::move(socket) : try_connect(AF_INET6, address6_of(port));
+}
+
+void reset_on_close(const Fd& socket) {
+  const linger at_once{1, 0};
+  ::setsockopt(socket.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
 }
 
 }  // namespace ironctl

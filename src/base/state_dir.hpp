@@ -16,6 +16,8 @@ class StateDir {
   [[nodiscard]] std::string standbys() const { return path_ + "/standby"; }
   [[nodiscard]] std::string workspace_use() const { return path_ + "/workspace-use.v1"; }
   [[nodiscard]] std::string quarantine() const { return path_ + "/quarantine"; }
+  [[nodiscard]] std::string grants() const { return path_ + "/allowed"; }
+  [[nodiscard]] std::string grants_of(const std::string& key) const { return grants() + "/v1-" + key; }
   [[nodiscard]] std::string denied() const { return path_ + "/denied"; }
   [[nodiscard]] std::string runsc_flags() const { return path_ + "/runsc-flags"; }
   [[nodiscard]] std::string audit_log() const { return path_ + "/audit.jsonl"; }

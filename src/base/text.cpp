@@ -5,6 +5,7 @@
 #include <sys/random.h>
 
 #include <algorithm>
+#include <charconv>
 #include <memory>
 #include <numeric>
 
@@ -194,6 +195,29 @@ std::string to_hex(std::string_view bytes) {
   std::string hex;
   for (const char byte : bytes) hex += fmt::format("{:02x}", static_cast<unsigned char>(byte));
   return hex;
+}
+
+std::string percent_decoded(std::string_view text) {
+  std::string bytes;
+  for (size_t at = 0; at < text.size(); ++at) {
+    uint8_t byte = 0;
+    const char* digits = text.data() + at + 1;
+    const bool escape = text[at] == '%' && at + 2 < text.size() &&
+                        std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2;
+    bytes += escape ? static_cast<char>(byte) : text[at];
+    if (escape) at += 2;
+  }
+  return bytes;
+}
+
+std::string percent_encoded(std::string_view bytes, std::string_view kept) {
+  std::string text;
+  for (const char byte : bytes) {
+    const bool plain = std::isalnum(static_cast<unsigned char>(byte)) != 0 || contains("-._~", {&byte, 1}) ||
+                       contains(kept, {&byte, 1});
+    text += plain ? std::string(1, byte) : fmt::format("%{:02X}", static_cast<unsigned char>(byte));
+  }
+  return text;
 }
 
 std::string random_hex(size_t bytes) {

@@ -30,6 +30,10 @@ std::string suggestion(std::string_view word, const std::vector<std::string>& ca
 std::string to_base64(std::string_view bytes);
 // Padding is optional.
 std::string from_base64(std::string_view text);
+// A % that no two hex digits follow stays as it is.
+std::string percent_decoded(std::string_view text);
+// All but letters, digits, "-._~" and those in `kept`.
+std::string percent_encoded(std::string_view bytes, std::string_view kept = {});
 std::string to_hex(std::string_view bytes);
 std::string random_hex(size_t bytes);
 

@@ -2,6 +2,7 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
@@ -43,6 +44,22 @@ std::string describe(const Json& entry) {
   return printable(line) + "\n";
 }
 
+// Most often first.
+std::string sum_up_refusals(const Json& entries) {
+  std::map<std::string, size_t> commands;
+  for (const Json& entry : entries) {
+    for (const Json& host : member(entry, "hosts_refused"))
+      ++commands[host.is_string() ? host.get<std::string>() : host.dump()];
+  }
+  if (commands.empty()) return {};
+  std::vector<std::pair<std::string, size_t>> ranked(commands.begin(), commands.end());
+  std::ranges::stable_sort(ranked, std::greater(), &std::pair<std::string, size_t>::second);
+  std::string text = "--- refused; `ironctl allow HOST` allows a host ---\n";
+  for (const auto& [host, count] : ranked)
+    text += fmt::format("{}  by {} command{}\n", printable(host), count, count == 1 ? "" : "s");
+  return text;
+}
+
 // Returns once the time has passed, with false if nobody is reading any more.
 bool wait_for_more() {
   pollfd reader{STDOUT_FILENO, 0, 0};
@@ -66,6 +83,7 @@ int run_logs(const Arguments& arguments) {
   for (bool announced = false;; entries = take_entries(unread += audit.read_new(), name)) {
     std::string text;
     for (const Json& entry : entries) text += json ? dump_json(entry) + "\n" : describe(entry);
+    if (!follow) text += sum_up_refusals(entries);
     if (const std::string recent = output && !json ? output->read_new() : ""; !recent.empty()) {
       text += (std::exchange(announced, true) ? "" : "--- recent output ---\n") + printable(recent, "\n\t");
     }

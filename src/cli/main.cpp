@@ -49,6 +49,7 @@ int main(int argc, char** argv) {
        .run = run_image,
        .passes_on = true},
       policy_show_command(),
+      allow_command(),
       spec_command(),
       start_command(),
       stop_command(),

@@ -2,6 +2,7 @@ command_line_lib = static_library('command_line', 'command_line.cpp', 'completio
 
 cli_lib = static_library(
   'cli',
+  'allow.cpp',
   'doctor.cpp',
   'edit_output.cpp',
   'exec.cpp',

@@ -4,6 +4,7 @@
 #include "cli/output.hpp"
 #include "cli/policy_flags.hpp"
 #include "cli/subcommands.hpp"
+#include "policy/saved_hosts.hpp"
 #include "policy/settings.hpp"
 
 namespace ironctl::cli {
@@ -25,7 +26,7 @@ Json typed(const Setting& setting, const std::vector<std::string>& values) {
 }
 
 int run_show(const Arguments& arguments) {
-  const Policy policy = policy_from(arguments);
+  const Policy policy = with_saved_hosts(policy_from(arguments));
   Json list = Json::array();
   std::vector<std::vector<std::string>> rows{{"KEY", "VALUE", "FROM"}};
   const auto add = [&](const std::string& key, const std::vector<std::string>& values, const Json& value) {

@@ -4,6 +4,7 @@
 
 namespace ironctl::cli {
 
+Subcommand allow_command();
 Subcommand doctor_command();
 Subcommand exec_command();
 Subcommand mcp_install_command();

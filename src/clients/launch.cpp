@@ -103,6 +103,10 @@ void record_variables(Launch& launch, const PolicyRequest& request) {
   for (const Assignment& flag : request.flags) {
     if (flag.key == "env" && contains(flag.value, "=")) has_value[variable_name(flag.value)] = true;
   }
+  for (const Secret& secret : launch.policy.secrets) {
+    if (!secret.variable.empty()) has_value.insert({secret.variable, false});
+  }
+  if (launch.policy.ssh_agent) has_value.insert({"SSH_AUTH_SOCK", false});
   for (const auto& [name, spelled] : has_value) {
     if (spelled) {
       launch.spelled_out.push_back(name);

@@ -1,38 +1,71 @@
 #pragma once
 
-#include <memory>
-
-#include "egress/proxy_connection.hpp"
+#include "egress/guest_network.hpp"
+#include "egress/names.hpp"
+#include "egress/published_ports.hpp"
+#include "egress/trust.hpp"
 #include "wire/link.hpp"
 
 namespace ironctl {
 
-// The host's end of one sandbox's network: its proxy's connections, and its published ports. All of them
-// are streams on the control socket.
+struct GatewayOptions {
+  // Null if the sandbox takes none.
+  std::shared_ptr<Grants> grants;
+  // Null if it has none.
+  std::shared_ptr<PublishedPorts> published;
+  Certificates private_roots;
+  // Where the image's own roots are. If it has none, the host's are used.
+  std::string rootfs;
+  // Where `ironctl allow` is the cure for a refusal, its options for this sandbox.
+  std::optional<std::string> allow_options;
+};
+
+// The host's end of one sandbox's network: its names, its connections, and its published ports. All of them
+// cross the control socket.
 class Gateway {
  public:
-  Gateway(const Policy& policy, wire::Link& link);
+  // Starts the helper that ends TLS, if the policy needs it. `policy` and `link` outlive this.
+  Gateway(const Policy& policy, wire::Link& link, GatewayOptions options = {});
+  Gateway(const Gateway&) = delete;
+  Gateway& operator=(const Gateway&) = delete;
+  ~Gateway() { close(); }
 
-  // Listens on the host. Not before a command starts, since sandboxes that wait would hold the ports.
+  // Once, while runsc boots. It waits for the helper, and throws if a secret cannot be read.
+  void complete_setup(wire::NetworkSetup& setup);
+  // Before each command. Returns the variables that it needs.
+  std::map<std::string, std::string> prepare_for_command();
+  // Listens on the host. Throws if a port is taken.
   void publish();
-  void unpublish() { listeners_.clear(); }
-  // For a connection that the guest has announced.
-  void accept(uint32_t id);
+  void close();
+
+  // For a kArrival, a kQuestion or a kNoRedirect.
+  void handle(const wire::Frame& frame);
   void watch(Poller& poller);
-  // What has been reached and refused since the last call.
+  // Whether any host can be reached, which a grant can change.
+  [[nodiscard]] bool is_open() const { return proxy_open_ || context_->rules().network != Network::kDeny; }
+  // Since the last call. Its notes cover the refusals too.
   Traffic take_traffic();
 
  private:
-  void dial(uint16_t port, const Fd& socket, bool confirm);
+  using Service = std::function<Closing(ProxyContext&, const Fd& client)>;
+
+  [[nodiscard]] Service service_for(const wire::Arrival& arrival) const;
+  void accept(uint32_t id, const wire::Arrival& arrival);
+  void answer(wire::Datagram datagram);
 
   const Policy& policy_;
   wire::Link& link_;
-  std::shared_ptr<ProxyContext> context_;  // none if the network is denied
-  std::vector<std::pair<Fd, uint16_t>> listeners_;
+  GatewayOptions options_;
+  std::shared_ptr<ProxyContext> context_ = std::make_shared<ProxyContext>();
+  std::map<uint16_t, Entrance> entrances_;
+  std::map<std::string, std::string> variables_;
+  NameTable names_;
+  bool proxy_open_;
   uint32_t dials_ = 0;
+  Clock::time_point next_eviction_;
 };
 
-// The variables that send a command's programs to the proxy.
-std::map<std::string, std::string> proxy_variables();
+// Whether its programs must be told to trust more than their own roots.
+bool needs_trust(const Policy& policy, const Certificates& private_roots);
 
 }  // namespace ironctl

@@ -1,199 +1,235 @@
 #include "egress/proxy_connection.hpp"
 
 #include <fmt/core.h>
-#include <sys/socket.h>
 
 #include <algorithm>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
+#include "base/loopback.hpp"
 #include "base/text.hpp"
-#include "egress/http_request.hpp"
+#include "egress/conversation.hpp"
 #include "egress/sockets.hpp"
-#include "wire/messages.hpp"
+#include "wire/network.hpp"
 
 namespace ironctl {
 namespace {
 
-using namespace std::string_view_literals;
-
-constexpr int kPatienceMs = 60'000;
-constexpr size_t kMostRecorded = 100;
-
-std::string read_up_to(const Fd& socket, size_t most) {
-  if (!is_readable(socket.get(), kPatienceMs)) throw os_error(ETIMEDOUT, "read a request");
-  std::string bytes(most, '\0');
-  bytes.resize(read_some(socket.get(), bytes, "a connection"));
-  if (bytes.empty()) throw os_error(ECONNRESET, "read a connection");
-  return bytes;
-}
-
-std::string read_exactly(const Fd& socket, size_t count) {
-  std::string bytes;
-  while (bytes.size() < count) bytes += read_up_to(socket, count - bytes.size());
-  return bytes;
-}
-
-unsigned read_byte(const Fd& socket) {
-  return static_cast<unsigned char>(read_exactly(socket, 1)[0]);
-}
-
-bool names_loopback(const Endpoint& target) {
-  return target.address ? is_loopback(*target.address)
-                        : target.host == "localhost" || target.host.ends_with(".localhost");
-}
+// Nothing listens on that port of the sandbox's own loopback.
+constexpr int kClosedInGuest = -61080;
 
 std::string flags_for(const Endpoint& target) {
-  const bool by_name = !target.address && names_loopback(target);
-  return "--allow-host " + target.text() +
-         (by_name ? fmt::format(" --allow-host 127.0.0.1:{}", target.port) : "");
+  return "--allow-host " + target.text();
 }
 
 class Connection {
  public:
   Connection(ProxyContext& context, const Fd& client) : context_(context), client_(client) {}
 
-  void serve() {
-    const std::string first = read_exactly(client_, 1);
-    first == "\5" ? serve_socks() : serve_http(first);
+  Closing serve_proxy() {
+    const std::string first = read_promptly(client_, 1, client_);
+    return first == "\5" ? serve_socks() : serve_http(first);
+  }
+
+  Closing serve_direct(const Endpoint& target) {
+    try {
+      // Most proxies refuse to open a tunnel to this port.
+      open(target, target.port != 80);
+    } catch (const Refusal&) {
+      return Closing::kReset;
+    } catch (const Error& error) {
+      // The program sees only a reset, as its connection to the init has already succeeded.
+      if (error.code() != ECANCELED)
+        context_.record({.notes = {fmt::format("the connection to {}", error.what())}});
+      return Closing::kReset;
+    }
+    return relay({.target = target, .is_http = upstream_.has_value(), .upstream = upstream_});
   }
 
  private:
   void reply(std::string_view bytes) const { write_all(client_.get(), bytes, "to the sandbox"); }
 
-  void serve_http(const std::string& first) {
-    ProxyRequest request;
-    std::string_view status = "400 Bad Request";
+  // It reads on to the request's end, as a close with bytes unread would be a reset.
+  Closing answer_with(unsigned status, const Error& error) {
+    const std::string response = proxy_response(status, error.what());
+    const auto [nowhere, other_end] = make_socket_pair();
+    return carry(client_, nowhere, "", [&](Side& client, Side& server) {
+      if (!std::exchange(client.out_ended, true)) client.out.append(response);
+      server.out_ended = true;
+      client.in.consume(client.in.size());
+    });
+  }
+
+  Closing serve_http(std::string sent) {
+    std::optional<HttpHead> head;
+    Endpoint target;
+    wire::ByteQueue unread;
+    unread.append(sent);
+    unsigned status = 400;
     try {
-      for (std::string bytes = first; !request.read_head(bytes);) bytes = read_up_to(client_, 16 * kKiB);
-      status = "502 Bad Gateway";
-      open(request.target(), request.is_tunnel());
+      for (HttpReader reader(HttpReader::Kind::kRequest); !(head = reader.read_head(unread));) {
+        const std::string more = read_some_promptly(client_, 16 * kKiB, client_);
+        unread.append(more);
+        sent += more;
+      }
+      target = head->proxy_target();
+      status = 502;
+      open(target, head->method == "CONNECT");
+    } catch (const Refusal& refusal) {
+      return answer_with(403, refusal);
     } catch (const Error& error) {
-      const std::string text = fmt::format("ironctl: {}\n", error.what());
-      return reply(fmt::format(
-          "HTTP/1.1 {}\r\nContent-Type: text/plain\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{}",
-          refused_ ? "403 Forbidden" : status, text.size(), text));
+      // Any answer would tell a script that waits for its server that the server is up.
+      return error.code() == kClosedInGuest ? Closing::kReset : answer_with(status, error);
     }
-    if (!request.is_tunnel()) {
-      const std::string head = request.head_for(upstream_);
-      return carry(client_, server_, head + request.body_from(""),
-                   [&](std::string_view bytes) { return request.body_from(bytes); });
-    }
+    if (head->method != "CONNECT")
+      return relay(
+          {.target = target, .first = sent, .is_http = true, .one_request = true, .upstream = upstream_});
     reply("HTTP/1.1 200 Connection established\r\n\r\n");
-    carry(client_, server_, request.take_unread());
+    return relay({.target = target, .first = std::string(unread.view())});
   }
 
   // RFC 1928: no authentication, and CONNECT only.
-  void serve_socks() {
-    const auto finish = [this](char code) { reply(fmt::format("\5{}{}", code, "\0\1\0\0\0\0\0\0"sv)); };
-    if (!contains(read_exactly(client_, read_byte(client_)), "\0"sv)) return reply("\5\xff");
+  Closing serve_socks() {
+    using namespace std::string_view_literals;
+    const auto read = [this](size_t count) { return read_promptly(client_, count, client_); };
+    const auto read_byte = [&]() -> unsigned { return static_cast<unsigned char>(read(1)[0]); };
+    const auto finish = [this](char code) {
+      reply(fmt::format("\5{}{}", code, "\0\1\0\0\0\0\0\0"sv));
+      return Closing::kClean;
+    };
+    if (!contains(read(read_byte()), "\0"sv)) return reply("\5\xff"), Closing::kClean;
     reply("\5\0"sv);
-    const std::string head = read_exactly(client_, 4);
+    const std::string head = read(4);
     const char kind = head[3];
     if (kind != 1 && kind != 3 && kind != 4) return finish(8);
-    std::string host = read_exactly(client_, kind == 1 ? 4 : kind == 4 ? 16 : read_byte(client_));
+    std::string host = read(kind == 1 ? 4 : kind == 4 ? 16 : read_byte());
     if (kind != 3) {
       IpAddress address = IpAddress::from_v4(host.data());
       if (kind == 4) std::copy(host.begin(), host.end(), address.bytes.begin());
       host = address.text();
     }
-    const unsigned high = read_byte(client_);
-    const unsigned port = high << 8 | read_byte(client_);
+    const unsigned high = read_byte();
+    const unsigned port = high << 8 | read_byte();
     if (head[1] != 1 || port == 0) return finish(7);
+    Endpoint target;
     try {
-      open(Endpoint::from_host(host, port), true);
+      open(target = Endpoint::from_host(host, port), true);
+    } catch (const Refusal&) {
+      return finish(2);
     } catch (const Error& error) {
       log(LogLevel::kInfo, "a SOCKS connection was not opened", error);
-      return finish(refused_ ? 2 : 4);
+      return finish(error.code() == kClosedInGuest ? 5 : 4);
     }
     finish(0);
-    carry(client_, server_, "");
+    return relay({.target = target});
   }
 
+  // Leaves upstream_ set if the server is a proxy that is to get absolute addresses.
   void open(const Endpoint& target, bool tunnel) {
-    const EgressRules& rules = context_.rules;
-    // Clients send even localhost to a proxy, and mostly mean a server in the sandbox.
-    if (names_loopback(target) && !rules.lists(target) && open_in_guest(target.port)) return;
+    const EgressRules rules = context_.rules();
+    // Some clients send even localhost to a proxy.
+    if (names_loopback(target) && !rules.lists(target)) {
+      if (target.port != wire::kProxyPort) server_ = context_.connect_in_guest(target.port);
+      if (!server_) throw Error("nothing listens there", kClosedInGuest);
+      in_guest_ = true;
+      return;
+    }
     if (!rules.permits(target)) refuse(target, "is not allowed", flags_for(target));
     const bool direct = names_loopback(target) || (target.address && rules.lists(target));
-    upstream_ = direct ? nullptr : context_.upstreams.choose(target, tunnel);
     try {
-      upstream_ != nullptr ? open_upstream(target, tunnel) : open_direct(target);
+      if (!direct) upstream_ = Upstreams::from_environment().choose(target, tunnel);
+      upstream_ ? open_upstream(target, tunnel) : open_direct(target, rules);
+    } catch (const Refusal&) {
+      throw;
     } catch (const Error& error) {
-      throw refused_ ? error : error.within(target.text());
+      throw error.within(target.text() + " failed");
     }
-    const std::lock_guard lock(context_.mutex);
-    if (context_.traffic.reached.size() < kMostRecorded) context_.traffic.reached.insert(target.text());
+    context_.record({.reached = {target.text()}});
   }
 
-  bool open_in_guest(uint16_t port) {
-    if (port == wire::kProxyPort) return false;
-    auto [ours, theirs] = make_socket_pair();
-    std::unique_lock lock(context_.mutex);
-    context_.dials.emplace_back(port, std::move(theirs));
-    lock.unlock();
-    context_.dial_wanted.raise();
-    std::array<char, 1> confirmation{};
-    if (!is_readable(ours.get(), kPatienceMs) || ::recv(ours.get(), confirmation.data(), 1, 0) != 1)
-      return false;
-    server_ = std::move(ours);
-    return true;
-  }
-
-  void open_direct(const Endpoint& target) {
+  void open_direct(const Endpoint& target, const EgressRules& rules) {
     const std::vector<IpAddress> found = look_up(target);
     std::vector<IpAddress> usable = found;
-    std::erase_if(usable, [&](const IpAddress& address) {
-      return !context_.rules.permits_resolved(address, target.port);
-    });
+    std::erase_if(usable, [&](const IpAddress& address) { return !rules.permits_resolved(target, address); });
     if (usable.empty() && !found.empty()) {
       const Endpoint literal{found[0].text(), found[0], target.port};
       refuse(target, fmt::format("resolves to {}, which is not a public address", literal.host),
-             "--allow-host " + literal.text());
+             flags_for(literal));
     }
     server_ = connect_to(usable, target.port, client_);
   }
 
   void open_upstream(const Endpoint& target, bool tunnel) {
-    server_ = connect_to(look_up(upstream_->endpoint), upstream_->endpoint.port, client_);
+    const Upstream upstream = upstream_.value_or(Upstream());
+    server_ = connect_to(look_up(upstream.endpoint), upstream.endpoint.port, client_);
     if (!tunnel) return;
-    const std::string credentials =
-        upstream_->authorization.empty()
-            ? ""
-            : fmt::format("Proxy-Authorization: {}\r\n", upstream_->authorization);
-    write_all(server_.get(),
-              fmt::format("CONNECT {0} HTTP/1.1\r\nHost: {0}\r\n{1}\r\n", target.text(), credentials),
-              "to the upstream proxy");
+    upstream_.reset();
+    HttpHead request{.method = "CONNECT", .target = target.text(), .fields = {{"Host", target.text()}}};
+    if (!upstream.authorization.empty())
+      request.fields.push_back({"Proxy-Authorization", upstream.authorization});
+    write_all(server_.get(), request.text(), "to the upstream proxy");
     // A byte at a time, because what follows the head is the server's.
-    std::string head;
-    while (!head.ends_with("\r\n\r\n") && head.size() < 64 * kKiB) head += read_exactly(server_, 1);
-    if (const unsigned status = response_status(head); status / 100 != 2)
-      throw Error(fmt::format("the upstream proxy answered {}", status));
+    wire::ByteQueue answer;
+    while (!answer.view().ends_with("\r\n\r\n") && answer.size() < kMaxHttpHead)
+      answer.append(read_promptly(server_, 1, client_));
+    const auto head = HttpReader(HttpReader::Kind::kResponseWithoutBody).read_head(answer);
+    if (!head || head->status / 100 != 2)
+      throw Error(fmt::format("the upstream proxy answered {}", head ? head->status : 0));
   }
 
   [[noreturn]] void refuse(const Endpoint& target, std::string_view reason, const std::string& flags) {
-    refused_ = true;
-    const std::lock_guard lock(context_.mutex);
-    if (context_.traffic.refused.size() < kMostRecorded) context_.traffic.refused[target.text()] = flags;
-    throw Error(fmt::format("{} {}. The operator can allow it with {}", target.text(), reason, flags));
+    context_.record({.refused = {{target.text(), flags}}});
+    throw Refusal(fmt::format("{} {}. The operator can allow it with {}", target.text(), reason, flags));
+  }
+
+  Closing relay(const interception::Handover& connection) {
+    const Endpoint& target = connection.target;
+    if (!in_guest_ && context_.policy_rules.inspects(target)) {
+      return context_.interceptor->carry(client_, server_, connection,
+                                         [this](const Traffic& news) { context_.record(news); });
+    }
+    // A saved host can be taken back, and its connections go with it.
+    const bool revocable = !in_guest_ && !context_.policy_rules.permits(target);
+    auto next_check = Clock::now();
+    const Watcher watcher = [&](Poller& poller) {
+      if (!revocable) return;
+      poller.at(next_check, [&] {
+        next_check = Clock::now() + std::chrono::seconds(1);
+        if (!context_.rules().permits(target)) throw Error(target.text() + " is no longer allowed");
+      });
+    };
+    if (!connection.is_http) return carry(client_, server_, connection.first, pass_both_ways, watcher);
+    Conversation conversation(
+        {.target = target, .upstream = connection.upstream, .one_request = connection.one_request});
+    return carry(client_, server_, connection.first, std::bind_front(&Conversation::advance, &conversation),
+                 watcher);
   }
 
   ProxyContext& context_;
   const Fd& client_;
   Fd server_;
-  const Upstream* upstream_ = nullptr;
-  bool refused_ = false;
+  bool in_guest_ = false;
+  std::optional<Upstream> upstream_;
 };
 
 }  // namespace
 
-void serve_proxy_connection(ProxyContext& context, const Fd& client) {
-  try {
-    Connection(context, client).serve();
-  } catch (const std::exception& error) {
-    // One of the two ends broke off, and closing tells the other.
-    log(LogLevel::kDebug, "a connection through the proxy broke off", error);
+Closing serve_proxy_connection(ProxyContext& context, const Fd& client) {
+  return Connection(context, client).serve_proxy();
+}
+
+Closing serve_direct_connection(ProxyContext& context, const Fd& client, const Endpoint& target) {
+  return Connection(context, client).serve_direct(target);
+}
+
+Closing serve_forwarded_connection(ProxyContext& context, const Fd& client, uint16_t port) {
+  const Fd server = connect_to_loopback(port);
+  if (!server) {
+    context.record({.notes = {fmt::format("--forward: nothing listens on the host's port {}", port)}});
+    return Closing::kReset;
   }
+  context.record({.reached = {fmt::format("127.0.0.1:{}", port)}});
+  return carry(client, server, "", pass_both_ways);
 }
 
 }  // namespace ironctl

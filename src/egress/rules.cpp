@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "base/locations.hpp"
 #include "base/text.hpp"
+#include "policy/presets.hpp"
 
 namespace ironctl {
 namespace {
@@ -48,12 +49,8 @@ std::optional<std::string> first_variable(std::initializer_list<const char*> nam
   return std::nullopt;
 }
 
-std::string percent_decoded(std::string text) {
-  for (size_t at = text.find('%'); at != std::string::npos && at + 2 < text.size();
-       at = text.find('%', at + 1)) {
-    text.replace(at, 3, 1, static_cast<char>(std::strtol(text.substr(at + 1, 2).c_str(), nullptr, 16)));
-  }
-  return text;
+bool any_matches(const std::vector<HostRule>& rules, const Endpoint& target) {
+  return std::ranges::any_of(rules, [&](const HostRule& rule) { return rule.matches(target); });
 }
 
 }  // namespace
@@ -61,6 +58,11 @@ std::string percent_decoded(std::string text) {
 bool is_loopback(const IpAddress& address) {
   return lies_in(address, {"127.0.0.0", 8}) || lies_in(address, {"0.0.0.0", 32}) ||
          lies_in(address, {"::", 127});
+}
+
+bool names_loopback(const Endpoint& target) {
+  return target.address ? is_loopback(*target.address)
+                        : target.host == "localhost" || target.host.ends_with(".localhost");
 }
 
 bool is_public(const IpAddress& address) {
@@ -72,8 +74,24 @@ bool is_public(const IpAddress& address) {
   return within({"2000::", 3}) && std::none_of(kSpecialV6.begin(), kSpecialV6.end(), within);
 }
 
+EgressRules EgressRules::of(const Policy& policy) {
+  EgressRules rules{.network = policy.network, .hosts = policy.allow_hosts, .urls = policy.allow_urls};
+  for (const std::string& name : policy.allow_presets)
+    std::ranges::copy(preset_hosts(name), std::back_inserter(rules.hosts));
+  for (const Secret& secret : policy.secrets)
+    std::ranges::copy(secret.hosts, std::back_inserter(rules.secret_hosts));
+  std::ranges::copy(rules.secret_hosts, std::back_inserter(rules.hosts));
+  std::ranges::transform(rules.urls, std::back_inserter(rules.hosts), &UrlRule::host);
+  return rules;
+}
+
+void EgressRules::grant(const std::vector<HostRule>& more) {
+  hosts.insert(hosts.end(), more.begin(), more.end());
+  if (network == Network::kDeny && !more.empty()) network = Network::kRestricted;
+}
+
 bool EgressRules::lists(const Endpoint& target) const {
-  return std::any_of(hosts.begin(), hosts.end(), [&](const HostRule& rule) { return rule.matches(target); });
+  return any_matches(hosts, target);
 }
 
 bool EgressRules::permits(const Endpoint& target) const {
@@ -81,8 +99,35 @@ bool EgressRules::permits(const Endpoint& target) const {
   return lists(target) || (network == Network::kAllow && (!target.address || is_public(*target.address)));
 }
 
-bool EgressRules::permits_resolved(const IpAddress& address, uint16_t port) const {
-  return is_public(address) || lists({address.text(), address, port});
+bool EgressRules::permits_name(const Endpoint& name) const {
+  const auto names_it = [&](const HostRule& rule) { return rule.matches_host(name); };
+  return network == Network::kAllow ||
+         (network == Network::kRestricted && std::ranges::any_of(hosts, names_it));
+}
+
+bool EgressRules::permits_resolved(const Endpoint& target, const IpAddress& address) const {
+  return is_public(address) || lists({address.text(), address, target.port}) ||
+         (is_loopback(address) && names_loopback(target) && inspects(target));
+}
+
+bool EgressRules::has_secrets_for(const Endpoint& target) const {
+  return any_matches(secret_hosts, target);
+}
+
+bool EgressRules::narrows(const Endpoint& target) const {
+  const auto by_number = [&](const HostRule& rule) {
+    return rule.endpoint.port != 0 && rule.matches(target);
+  };
+  return std::ranges::any_of(urls, [&](const UrlRule& url) {
+    return url.host.matches(target) ||
+           (url.host.matches_host(target) && std::ranges::none_of(hosts, by_number));
+  });
+}
+
+bool EgressRules::permits_request(std::string_view method, bool secure, const Endpoint& target,
+                                  std::string_view path) const {
+  return std::ranges::any_of(urls,
+                             [&](const UrlRule& url) { return url.matches(method, secure, target, path); });
 }
 
 Upstream Upstream::parse(const std::string& url) {
@@ -125,13 +170,13 @@ Upstreams Upstreams::from_environment() {
   return upstreams;
 }
 
-const Upstream* Upstreams::choose(const Endpoint& target, bool tunnel) const {
+std::optional<Upstream> Upstreams::choose(const Endpoint& target, bool tunnel) const {
   const std::optional<Upstream>& upstream = tunnel ? for_tunnels : for_http;
   const auto covers = [&](const std::string& entry) {
     return entry == "*" || entry == target.host || entry == target.text() ||
            target.host.ends_with("." + entry);
   };
-  return upstream && std::none_of(bypassed.begin(), bypassed.end(), covers) ? &*upstream : nullptr;
+  return std::ranges::none_of(bypassed, covers) ? upstream : std::nullopt;
 }
 
 }  // namespace ironctl

@@ -8,11 +8,10 @@
 
 #include <algorithm>
 #include <cstring>
+#include <memory>
 
 #include "base/error.hpp"
 #include "base/poller.hpp"
-#include "base/units.hpp"
-#include "wire/byte_queue.hpp"
 
 namespace ironctl {
 namespace {
@@ -20,7 +19,6 @@ namespace {
 constexpr std::chrono::seconds kConnectTime{20};
 // Before the next address is tried as well, so that a dead IPv6 route costs little.
 constexpr std::chrono::milliseconds kHeadStart{250};
-constexpr std::chrono::minutes kHalfClosedTime{5};
 
 // Empty, with errno set, if it fails at once.
 Fd begin_connect(const IpAddress& address, uint16_t port) {
@@ -36,43 +34,6 @@ Fd begin_connect(const IpAddress& address, uint16_t port) {
                                      : ::connect(socket.get(), reinterpret_cast<sockaddr*>(&v6), sizeof v6);
   return result == 0 || errno == EINPROGRESS ? std::move(socket) : Fd();
 }
-
-// One direction.
-struct Flow {
-  int from;
-  int to;
-  const Translator* translate = nullptr;
-  wire::ByteQueue queued;
-  bool ended = false;
-
-  void watch(Poller& poller) {
-    if (!queued.empty()) return poller.on_writable(to, [this] { write(); });
-    if (!ended) poller.on_readable(from, [this] { read(); });
-  }
-
-  void read() {
-    const std::span<char> room = queued.reserve(128 * kKiB);
-    const ssize_t count = ::read(from, room.data(), room.size());
-    if (count < 0 && errno == EAGAIN) return;
-    if (count <= 0) {
-      ended = true;
-      ::shutdown(to, SHUT_WR);
-    } else if (translate != nullptr) {
-      queued.append((*translate)({room.data(), static_cast<size_t>(count)}));
-    } else {
-      queued.commit(count);
-    }
-    write();
-  }
-
-  void write() {
-    if (queued.empty()) return;
-    const ssize_t count = ::send(to, queued.view().data(), queued.size(), MSG_NOSIGNAL);
-    if (count < 0 && errno == EAGAIN) return;
-    ended = ended || count < 0;
-    queued.consume(count < 0 ? queued.size() : count);
-  }
-};
 
 }  // namespace
 
@@ -129,21 +90,24 @@ Fd connect_to(const std::vector<IpAddress>& addresses, uint16_t port, const Fd& 
   throw os_error(failure, "connect");
 }
 
-void carry(const Fd& client, const Fd& server, const std::string& first, const Translator& translate) {
-  set_nonblocking(client);
-  set_nonblocking(server);
-  Flow up{client.get(), server.get(), translate ? &translate : nullptr};
-  Flow down{server.get(), client.get()};
-  up.queued.append(first);
-  for (bool over = false; !over && !(up.ended && down.ended);) {
+std::string read_some_promptly(const Fd& socket, size_t most, const Fd& client) {
+  if (!is_readable(socket.get())) {
     Poller poller;
-    up.watch(poller);
-    down.watch(poller);
-    // While the server still answers, a hang-up can only mean that the sandbox is gone.
-    if (!down.ended) poller.on_hangup(client.get(), [&] { over = true; });
-    if (up.ended || down.ended) poller.at(Clock::now() + kHalfClosedTime, [&] { over = true; });
+    poller.on_hangup(client.get(), [] { throw os_error(ECANCELED, "read a connection"); });
+    poller.wake_on(socket.get());
+    poller.at(Clock::now() + std::chrono::minutes(1), [] { throw os_error(ETIMEDOUT, "read a connection"); });
     poller.wait();
   }
+  std::string bytes(most, '\0');
+  bytes.resize(read_some(socket.get(), bytes, "a connection"));
+  if (bytes.empty()) throw os_error(ECONNRESET, "read a connection");
+  return bytes;
+}
+
+std::string read_promptly(const Fd& socket, size_t count, const Fd& client) {
+  std::string bytes;
+  while (bytes.size() < count) bytes += read_some_promptly(socket, count - bytes.size(), client);
+  return bytes;
 }
 
 }  // namespace ironctl

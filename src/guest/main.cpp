@@ -21,13 +21,13 @@
 namespace ironctl::guest {
 namespace {
 
-// Commands may have put anything at that path by now. If it cannot be written, only their own git goes
+// Commands may have put anything at that path by now. If it cannot be written, only their own programs go
 // without.
 void write_unless_empty(std::string_view path, std::string_view content) {
   if (content.empty()) return;
   const Fd file(::open(std::string(path).c_str(),
                        O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0644));
-  if (::write(file.get(), content.data(), content.size()) < 0) std::perror("guest init: git's settings");
+  if (::write(file.get(), content.data(), content.size()) < 0) std::perror("guest init: the user's settings");
 }
 
 class Init {
@@ -76,6 +76,10 @@ class Init {
         return link_.send(wire::Type::kPurged, 0);
       case wire::Type::kDial:
         return network_.dial(frame.id, wire::decode<wire::Dial>(frame.payload));
+      case wire::Type::kAnswer:
+        return network_.answer(wire::decode<wire::Datagram>(frame.payload));
+      case wire::Type::kOpenProxy:
+        return network_.open_proxy();
       default:
         throw Error("the host sent an unknown message");
     }
@@ -87,9 +91,17 @@ class Init {
     write_unless_empty(wire::kGitIgnorePath, files.ignore);
   }
 
+  void write_known_hosts(const std::string& content) const {
+    if (content.empty()) return;
+    const ActingAsCommand rights(setup_);
+    ::mkdir("/tmp/.ssh", 0700);
+    write_unless_empty("/tmp/.ssh/known_hosts", content);
+  }
+
   void set_up(wire::Setup setup) {
     setup_ = std::move(setup);
     if (setup_.live_workspace) install_git_launcher();
+    network_.set_up(setup_.network, setup_.covers);
     become_init(setup_);
     // A new command shares this memory until its exec, and by then has the uid of the others.
     check(::prctl(PR_SET_DUMPABLE, 0, 0, 0, 0), "protect the init's memory");
@@ -99,8 +111,8 @@ class Init {
     // reason.
     if (report.init.no_new_privileges) install_second_filter(setup_.forbid_setid);
     if (setup_.covers) files_.emplace(duplicate(STDOUT_FILENO), link_, setup_);
-    if (setup_.proxy) network_.open_proxy();
     write_git_files(setup_.git);
+    write_known_hosts(std::exchange(setup_.network, {}).known_hosts);
     link_.send(wire::Type::kReport, 0, wire::encode(report));
   }
 

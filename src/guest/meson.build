@@ -24,5 +24,6 @@ guest_sources = files(
   'main.cpp',
   'network.cpp',
   'observe.cpp',
+  'redirect.cpp',
 )
 guest_sources += wire_sources + base_core_sources + [git_preload_bytes]

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <list>
+
 #include "wire/link.hpp"
 
 namespace ironctl::guest {
@@ -9,13 +11,27 @@ class Network {
  public:
   explicit Network(wire::Link& link) : link_(link) {}
 
+  // While the init is still uid 0.
+  void set_up(const wire::NetworkSetup& setup, bool may_mount);
   void open_proxy();
   void dial(uint32_t id, const wire::Dial& request);
+  void answer(const wire::Datagram& reply);
   void watch(Poller& poller);
 
  private:
+  struct Listener {
+    Fd socket;
+    wire::Arrival arrival;
+  };
+
+  void accept(const Listener& listener);
+  void pass_question();
+
   wire::Link& link_;
-  Fd proxy_;
+  std::list<Listener> listeners_;
+  Fd resolver_;
+  Fd filter_socket_;
+  bool redirected_ = false;
   uint32_t accepted_ = 0;
 };
 

@@ -27,7 +27,8 @@ HostImage HostImage::survey() {
     if (name.starts_with("java-")) paths.push_back(fmt::format("/etc/{}/security", name));
   }
   HostImage image;
-  std::string fingerprint;
+  // Raise it when furnish() changes, so that the rootfs is made again.
+  std::string fingerprint = "2";
   for (const std::string& path : paths) {
     FileStatus status{};
     if (::lstat(path.c_str(), &status) < 0 || (status.st_mode & S_IROTH) == 0) continue;

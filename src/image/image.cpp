@@ -83,11 +83,11 @@ Image open_stored(const Store& store, const std::string& name, const ImageRecord
 }
 
 std::string what_there_is(const Store& store) {
-  constexpr size_t kMostListed = 50;
+  constexpr size_t kMostImagesListed = 50;
   std::vector<std::string> names{std::string(kBuiltinImage)};
   for (const ImageRecord& image : list_images(store).images) names.push_back(image.name);
-  if (names.size() > kMostListed) {
-    names.resize(kMostListed);
+  if (names.size() > kMostImagesListed) {
+    names.resize(kMostImagesListed);
     names.emplace_back("and more");
   }
   return fmt::format(

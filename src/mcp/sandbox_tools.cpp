@@ -64,7 +64,7 @@ SandboxFactory& with_known_image(SandboxFactory& factory) {
 }  // namespace
 
 SandboxTools::SandboxTools(Policy policy, PoolSize warm, std::chrono::milliseconds session_idle_limit)
-    : factory_(std::move(policy), Locations::from_environment()),
+    : factory_(std::move(policy), Locations::from_environment(), SandboxFactory::Owner::kServer),
       pool_(with_known_image(factory_), factory_.policy().shared ? PoolSize() : warm),
       sessions_(factory_, session_idle_limit) {}
 

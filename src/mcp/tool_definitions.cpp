@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
+#include "policy/saved_hosts.hpp"
 #include "policy/settings.hpp"
 #include "sandbox/plan.hpp"
 #include "sandbox/result.hpp"
@@ -38,12 +39,22 @@ std::string some_of(const Policy& policy, std::string_view key) {
 }
 
 std::string describe_network(const SandboxPlan& plan) {
-  const Policy& policy = plan.policy;
-  if (!plan.has_proxy) return "No network.";
-  if (policy.network == Network::kAllow)
-    return "Network: public hosts, only through the preset HTTP/SOCKS proxy.";
-  return fmt::format("Network, only through the preset HTTP/SOCKS proxy: {}.",
-                     policy.allow_hosts.empty() ? "no host" : some_of(policy, "allow_hosts"));
+  const Policy policy = with_saved_hosts(plan.policy);
+  std::vector<std::string> allowed;
+  for (const char* key : {"allow_hosts", "allow_presets", "allow_urls"}) {
+    if (std::string values = some_of(policy, key); !values.empty()) allowed.push_back(std::move(values));
+  }
+  std::string text = policy.network == Network::kDeny    ? "No network."
+                     : policy.network == Network::kAllow ? "Network: public hosts, over TCP."
+                     : allowed.empty()                   ? policy.secrets.empty() ? "Network: no host."
+                                                                                  : "Network: only the hosts of the tokens."
+                                       : fmt::format("Network: only {}.", join(allowed, ", "));
+  if (!policy.secrets.empty())
+    text += fmt::format(" Tokens (variable@host), which work in authentication headers: {}.",
+                        some_of(policy, "secrets"));
+  if (!policy.forwarded.empty())
+    text += fmt::format(" Ports of localhost that lead to the host's: {}.", some_of(policy, "forward"));
+  return text;
 }
 
 std::string describe_files(const SandboxPlan& plan) {
@@ -150,7 +161,7 @@ Timeouts timeouts_of(const Policy& policy) {
 }
 
 Json define_tools(const Policy& policy, Revision revision) {
-  const bool networked = policy.network != Network::kDeny || !policy.published.empty();
+  const bool networked = with_saved_hosts(policy).has_connections();
   const bool has_effects = networked || policy.writes_to_host();
   const Json exec{
       {"name", "sandbox_exec"},

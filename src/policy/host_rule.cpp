@@ -100,7 +100,10 @@ HostRule HostRule::parse(std::string_view text) {
 }
 
 bool HostRule::matches(const Endpoint& target) const {
-  if (endpoint.port != 0 && endpoint.port != target.port) return false;
+  return (endpoint.port == 0 || endpoint.port == target.port) && matches_host(target);
+}
+
+bool HostRule::matches_host(const Endpoint& target) const {
   return subdomains ? !target.address && target.host.ends_with("." + endpoint.host)
                     : target.host == endpoint.host;
 }

@@ -20,6 +20,7 @@ struct IpAddress {
   [[nodiscard]] bool is_v4() const;
   [[nodiscard]] std::string text() const;
   bool operator==(const IpAddress&) const = default;
+  void visit(auto& field) { field(bytes); }
 };
 
 // A host and a port, in the one spelling by which they are checked.
@@ -32,6 +33,7 @@ struct Endpoint {
   static Endpoint parse(std::string_view text);
   static Endpoint from_host(std::string_view host, uint16_t port);
   [[nodiscard]] std::string text() const;
+  void visit(auto& field) { field(host, address, port); }
 };
 
 // One --allow-host entry.
@@ -41,7 +43,10 @@ struct HostRule {
 
   static HostRule parse(std::string_view text);
   [[nodiscard]] bool matches(const Endpoint& target) const;
+  // At any port.
+  [[nodiscard]] bool matches_host(const Endpoint& target) const;
   [[nodiscard]] std::string text() const { return (subdomains ? "*." : "") + endpoint.text(); }
+  void visit(auto& field) { field(endpoint, subdomains); }
 };
 
 }  // namespace ironctl

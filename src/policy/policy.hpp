@@ -10,6 +10,8 @@
 #include "policy/host_rule.hpp"
 #include "policy/mount.hpp"
 #include "policy/seccomp.hpp"
+#include "policy/secret.hpp"
+#include "policy/url_rule.hpp"
 
 namespace ironctl {
 
@@ -18,9 +20,12 @@ constexpr uint32_t kGuestId = 65532;
 enum class WorkspaceMode { kReadOnly, kReadWrite, kCopy };
 enum class Network { kDeny, kRestricted, kAllow };
 
-struct PublishedPort {
-  uint16_t host;
-  uint16_t guest;
+// Of the host's loopback and the sandbox's, where one leads to the other.
+struct PortPair {
+  uint16_t host = 0;
+  uint16_t guest = 0;
+
+  void visit(auto& field) { field(host, guest); }
 };
 
 // What a command may use. The operator makes it once, and nothing changes it afterwards.
@@ -54,7 +59,17 @@ struct Policy {
 
   Network network = Network::kDeny;
   std::vector<HostRule> allow_hosts;
-  std::vector<PublishedPort> published;
+  std::vector<std::string> allow_presets;
+  std::vector<UrlRule> allow_urls;
+  std::vector<Secret> secrets;
+  std::vector<PortPair> published;
+  std::vector<PortPair> forwarded;
+  bool ssh_agent = false;
+  std::string ssh_agent_socket;  // the caller's; empty if it has none
+  // The files and directories of certificates that the caller's variables name.
+  std::vector<std::string> ca_paths;
+  // Where the workspace's saved hosts are. Empty if none apply.
+  std::string saved_hosts_file;
 
   // Calls with this policy run in one lasting sandbox, which ends when it has had none for `shared_idle`.
   bool shared = false;
@@ -66,6 +81,11 @@ struct Policy {
   std::map<std::string, std::vector<std::string>> origins;
 
   [[nodiscard]] bool writes_to_host() const;
+  // Whether any connection can enter or leave a sandbox.
+  [[nodiscard]] bool has_connections() const {
+    return network != Network::kDeny || !published.empty() || !forwarded.empty() || ssh_agent;
+  }
+  [[nodiscard]] bool is_marketplace() const { return base_profile == "marketplace"; }
   [[nodiscard]] bool has_live_workspace() const {
     return workspace_mode == WorkspaceMode::kReadWrite && !workspace.empty();
   }

@@ -15,12 +15,6 @@
 namespace ironctl {
 namespace {
 
-std::string normal_key(const std::string& key) {
-  std::string normal = to_lower(trim(key));
-  std::replace(normal.begin(), normal.end(), '-', '_');
-  return normal;
-}
-
 std::string scalar_text(const Json& value, const std::string& origin, const std::string& key) {
   if (value.is_structured() || value.is_null())
     throw Error(fmt::format("{}: {} takes a single value, and no {}", origin, key, value.type_name()));
@@ -28,6 +22,8 @@ std::string scalar_text(const Json& value, const std::string& origin, const std:
 }
 
 class Reader {
+  using Section = PolicyFile::Section;
+
  public:
   explicit Reader(const std::string& path) : path_(path), directory_(absolute_path("..", path)) {}
 
@@ -41,7 +37,7 @@ class Reader {
     }
     // First, since a later version's keys would otherwise look like mistakes.
     for (const auto& [key, value] : json.items()) {
-      if (normal_key(key) == "version" && value != 1 && value != "1") {
+      if (PolicyFile::normal_key(key) == "version" && value != 1 && value != "1") {
         throw Error(fmt::format("{}: the version is {}, and this ironctl reads version 1. Upgrade ironctl",
                                 origin_of("/" + key), quote(value.dump())));
       }
@@ -61,13 +57,13 @@ class Reader {
           fmt::format("{}: {} must be a JSON object, as in {{\"memory\": \"1g\"}}", origin_of(where), what));
   }
 
-  PolicyFile::Section read_section(const Json& json, const std::string& where) {
+  Section read_section(const Json& json, const std::string& where) {
     const bool top = where.empty();
     require_object(json, where, top ? "a policy" : "a profile");
-    PolicyFile::Section section;
+    Section section;
     std::set<std::string> seen;
     for (const auto& [written, value] : json.items()) {
-      const std::string key = normal_key(written);
+      const std::string key = PolicyFile::normal_key(written);
       const std::string place = fmt::format("{}/{}", where, written);
       const std::string origin = origin_of(place);
       if (!seen.insert(key).second)
@@ -82,6 +78,8 @@ class Reader {
             throw Error(fmt::format("{}: the profile {} appears twice. Remove one", origin, quote(name)));
           }
         }
+      } else if (top && key == "workspaces") {
+        read_workspaces(value, place);
       } else if (key == "profile") {
         section.profile = {key, scalar_text(value, origin, key), origin};
       } else {
@@ -93,16 +91,33 @@ class Reader {
     return section;
   }
 
-  static void read_setting(Assignment assignment, const Json& value, PolicyFile::Section& section) {
+  void read_workspaces(const Json& json, const std::string& where) {
+    require_object(json, where, "workspaces");
+    for (const auto& [directory, settings] : json.items()) {
+      const std::string place = fmt::format("{}/{}", where, directory);
+      require_object(settings, place, "a workspace");
+      const Section section = read_section(settings, place);
+      const auto is_other = [](const Assignment& assignment) { return assignment.key != "allow_hosts"; };
+      if (section.profile || std::ranges::any_of(section.assignments, is_other))
+        throw Error(fmt::format("{}: a workspace takes only allow_hosts. Put the rest into a profile",
+                                origin_of(place)));
+      std::vector<HostRule>& hosts = file_.saved_hosts[HostPath(typed_path(directory, directory_))];
+      for (const Assignment& host : section.assignments) hosts.push_back(HostRule::parse(host.value));
+    }
+  }
+
+  static void read_setting(Assignment assignment, const Json& value, Section& section) {
     const Setting* setting = find_setting(assignment.key);
     if (setting == nullptr) {
-      std::vector<std::string> keys{"profile", "profiles", "version"};
+      std::vector<std::string> keys{"profile", "profiles", "version", "workspaces"};
       for (const Setting& known : all_settings()) keys.emplace_back(known.key);
       throw Error(fmt::format("{}: unknown key {}.{} ironctl-policy(5) lists the keys", assignment.origin,
                               quote(assignment.key), suggestion(assignment.key, keys)));
     }
     const auto add = [&](const std::string& prefix, const Json& item) {
-      assignment.value = prefix + scalar_text(item, assignment.origin, assignment.key);
+      assignment.value = assignment.key == "secrets" && item.is_object()
+                             ? dump_json(item)
+                             : prefix + scalar_text(item, assignment.origin, assignment.key);
       section.assignments.push_back(assignment);
     };
     if (setting->kind == Setting::Kind::kList && value.is_array()) {
@@ -121,6 +136,12 @@ class Reader {
 };
 
 }  // namespace
+
+std::string PolicyFile::normal_key(const std::string& key) {
+  std::string normal = to_lower(trim(key));
+  std::replace(normal.begin(), normal.end(), '-', '_');
+  return normal;
+}
 
 PolicyFile PolicyFile::read(const std::string& path) {
   return Reader(path).read();

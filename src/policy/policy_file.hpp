@@ -13,9 +13,13 @@ struct PolicyFile {
 
   Section top;
   std::map<std::string, Section> profiles;
+  // By workspace: see saved_hosts.hpp.
+  std::map<HostPath, std::vector<HostRule>> saved_hosts;
 
   // Checks every value, those of unused profiles too. Errors name the file and the line.
   static PolicyFile read(const std::string& path);
+  // A key may be written in any case, and with dashes.
+  static std::string normal_key(const std::string& key);
 };
 
 }  // namespace ironctl

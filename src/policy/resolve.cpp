@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <set>
 
 #include "base/error.hpp"
@@ -9,6 +10,7 @@
 #include "base/text.hpp"
 #include "policy/paths.hpp"
 #include "policy/policy_file.hpp"
+#include "policy/search_path.hpp"
 #include "policy/settings.hpp"
 
 namespace ironctl {
@@ -30,6 +32,9 @@ std::optional<Layer> builtin_profile(const std::string& name, bool distrust_curr
   for (Assignment& assignment : layer) assignment.origin = "profile " + name;
   return layer;
 }
+
+// After the built-in profile's.
+constexpr int kFileLayer = 1;
 
 struct Layers {
   std::string builtin;
@@ -72,18 +77,50 @@ int layer_of(const Layers& layers, std::string_view key) {
   return found;
 }
 
-void settle_contradictions(Policy& policy, const Layers& layers) {
-  const auto refuse = [&](const char* key, std::string_view reason) {
-    throw Error(fmt::format("{}: {}", policy.origins.at(key).back(), reason));
-  };
-  const int flags = static_cast<int>(layers.in_order.size()) - 1;
-  if (policy.network == Network::kDeny && !policy.allow_hosts.empty()) {
-    // A later "deny" is a deliberate tightening.
-    if (layer_of(layers, "network") <= layer_of(layers, "allow_hosts"))
-      refuse("allow_hosts", "hosts are allowed, but the network is deny. Add --network restricted");
-    policy.allow_hosts.clear();
-    policy.origins.erase("allow_hosts");
+[[noreturn]] void refuse_setting(const Policy& policy, const std::string& key, std::string_view reason) {
+  throw Error(fmt::format("{}: {}", policy.origins.at(key).back(), reason));
+}
+
+void settle_network(Policy& policy, const Layers& layers) {
+  constexpr std::array kOpeners{"secrets", "allow_urls", "allow_presets"};
+  for (const char* key : kOpeners) {
+    if (!policy.origins.contains(key) || policy.origins.contains("network")) continue;
+    policy.network = Network::kRestricted;
+    policy.origins["network"] = {policy.origins.at(key).back()};
   }
+  if (policy.network != Network::kDeny) return;
+  for (const char* key : {"allow_hosts", kOpeners[0], kOpeners[1], kOpeners[2]}) {
+    // A later "deny" is a deliberate tightening.
+    if (policy.origins.contains(key) && layer_of(layers, "network") <= layer_of(layers, key))
+      refuse_setting(policy, key, "hosts are allowed, but the network is deny. Add --network restricted");
+    policy.origins.erase(key);
+  }
+  policy.allow_hosts.clear();
+  policy.allow_presets.clear();
+  policy.allow_urls.clear();
+  policy.secrets.clear();
+}
+
+// What the network takes from the caller's environment.
+void read_network_variables(Policy& policy) {
+  if (const auto socket = environment_variable("SSH_AUTH_SOCK"); socket && policy.ssh_agent)
+    policy.ssh_agent_socket = typed_path(*socket);
+  std::set<std::string> paths;
+  for (const char* name : {"SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE",
+                           "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO"}) {
+    for (const std::string& path : split(environment_variable(name).value_or(""), ':'))
+      paths.insert(typed_path(path));
+  }
+  policy.ca_paths.assign(paths.begin(), paths.end());
+  // The proxy believes these about who may get a secret.
+  for (const std::string& path : policy.ca_paths) {
+    if (!policy.secrets.empty() && is_within_reach(policy, path)) policy.source_files.push_back(path);
+  }
+}
+
+void settle_contradictions(Policy& policy, const Layers& layers) {
+  const auto refuse = [&](const char* key, std::string_view reason) { refuse_setting(policy, key, reason); };
+  const int flags = static_cast<int>(layers.in_order.size()) - 1;
   if (policy.workspace.empty()) {
     if (layer_of(layers, "workspace_mode") == flags)
       refuse("workspace_mode", "there is no workspace. Add --workspace DIR");
@@ -92,12 +129,15 @@ void settle_contradictions(Policy& policy, const Layers& layers) {
     policy.package_cache = false;
   }
   std::set<uint16_t> ports;
-  for (const PublishedPort& port : policy.published) {
+  for (const PortPair& port : policy.published) {
     if (!ports.insert(port.host).second)
       refuse("publish", fmt::format("the host's port {} is published twice", port.host));
   }
-  if (layers.builtin == "marketplace" &&
-      (policy.network != Network::kDeny || !ports.empty() || policy.writes_to_host())) {
+  for (const PortPair& port : policy.forwarded) {
+    if (std::ranges::count(policy.published, port.guest, &PortPair::guest) > 0)
+      refuse("forward", fmt::format("the sandbox's port {} is both published and forwarded", port.guest));
+  }
+  if (policy.is_marketplace() && (policy.has_connections() || policy.writes_to_host())) {
     throw Error(
         "the profile marketplace has no network and nothing writable on disk, and a flag or the policy file "
         "asks for one of those. Remove that setting, or use another profile with --seccomp marketplace");
@@ -108,7 +148,7 @@ void settle_contradictions(Policy& policy, const Layers& layers) {
 
 Policy resolve_policy(const PolicyRequest& request, const Locations& locations) {
   if (request.file && request.file->empty()) throw Error("--policy: the value is empty");
-  const std::string path = request.file ? typed_path(*request.file) : locations.config + "/policy.json";
+  const std::string path = request.file ? typed_path(*request.file) : locations.policy_file();
   // A dangling link is an error, since the policy that it led to may have been a strict one.
   FileStatus status{};
   const bool has_file = request.file || ::lstat(path.c_str(), &status) == 0;
@@ -124,9 +164,15 @@ Policy resolve_policy(const PolicyRequest& request, const Locations& locations) 
   for (const Layer& layer : layers.in_order) {
     for (const Assignment& assignment : layer) assign(policy, assignment);
   }
+  settle_network(policy, layers);
   settle_contradictions(policy, layers);
   if (layers.builtin == "agent" && !policy.workspace.empty()) refuse_personal_workspace(policy.workspace);
   settle_paths(policy, locations);
+  refuse_exposed_secrets(policy);
+  read_network_variables(policy);
+  // A "deny" in a profile or a flag is meant for this very sandbox.
+  const bool denied = policy.network == Network::kDeny && layer_of(layers, "network") > kFileLayer;
+  if (!policy.workspace.empty() && !policy.is_marketplace() && !denied) policy.saved_hosts_file = path;
 
   if (has_file && !request.file && !policy.workspace.empty() &&
       HostPath(real_path(path)).is_within(policy.workspace)) {

@@ -9,6 +9,7 @@
 #include "base/error.hpp"
 #include "base/locations.hpp"
 #include "base/text.hpp"
+#include "policy/presets.hpp"
 
 namespace ironctl {
 namespace {
@@ -19,7 +20,6 @@ using Texts = std::vector<std::string>;
 
 constexpr uint64_t kTiB = 1024 * kGiB;
 constexpr uint64_t kSecondsInWeek = 7 * 24 * 3600;
-constexpr size_t kMostListed = 1000;
 constexpr std::array<std::string_view, 3> kModes{"ro", "rw", "copy"};
 constexpr std::array<std::string_view, 3> kNetworks{"deny", "restricted", "allow"};
 constexpr std::array<std::string_view, 2> kPulls{"never", "missing"};
@@ -115,12 +115,34 @@ void add_deny_path(Policy& policy, Given given) {
   policy.deny_paths.push_back(pattern.starts_with('~') ? typed_path(pattern, "/") : pattern);
 }
 
-void add_published(Policy& policy, Given given) {
+// One number stands for both.
+std::pair<uint16_t, uint16_t> two_ports(Given given, std::string_view form) {
   const Texts ports = split(given.value, ':');
   if (ports.empty() || ports.size() > 2 || join(ports, ":") != given.value)
-    throw Error(fmt::format("{} is not HOSTPORT:PORT", quote(given.value)));
-  policy.published.push_back({static_cast<uint16_t>(parse_integer(ports.front(), 1, 65535)),
-                              static_cast<uint16_t>(parse_integer(ports.back(), 1, 65535))});
+    throw Error(fmt::format("{} is not {}", quote(given.value), form));
+  return {parse_integer(ports.front(), 1, 65535), parse_integer(ports.back(), 1, 65535)};
+}
+
+void add_published(Policy& policy, Given given) {
+  const auto [host, guest] = two_ports(given, "HOSTPORT:PORT");
+  policy.published.push_back({host, guest});
+}
+
+void add_forwarded(Policy& policy, Given given) {
+  const auto [guest, host] = two_ports(given, "PORT[:HOSTPORT]");
+  for (const PortPair& other : policy.forwarded) {
+    if (other.guest != guest) continue;
+    if (other.host == host) return;
+    throw Error(fmt::format("the sandbox's port {} is forwarded twice. Remove one", guest));
+  }
+  policy.forwarded.push_back({host, guest});
+}
+
+void add_presets(Policy& policy, Given given) {
+  for (const std::string& name : split(to_lower(non_empty(given)), ',')) {
+    std::ignore = preset_hosts(std::string(trim(name)));
+    policy.allow_presets.emplace_back(trim(name));
+  }
 }
 
 constexpr std::array kSettings{
@@ -201,8 +223,7 @@ constexpr std::array kSettings{
               return one(static_cast<double>(policy.checkpoint_interval.count()) / 1000);
             }},
     Setting{
-        "network", "--network", Kind::kText, "deny|restricted|allow",
-        "What may be reached, through a proxy (deny)",
+        "network", "--network", Kind::kText, "deny|restricted|allow", "What may be reached (deny)",
         [](Policy& policy, Given given) { policy.network = static_cast<Network>(choose(given, kNetworks)); },
         [](const Policy& policy) { return one(network_name(policy.network)); }},
     Setting{"allow_hosts", "--allow-host", Kind::kList, "HOST[:PORT]",
@@ -211,12 +232,33 @@ constexpr std::array kSettings{
             [](const Policy& policy) {
               return each(policy.allow_hosts, [](const HostRule& rule) { return rule.text(); });
             }},
+    Setting{"allow_presets", "--allow-preset", Kind::kList, "NAME",
+            "The hosts of npm, pypi, crates, go, maven, apt, github, and others", add_presets,
+            [](const Policy& policy) { return policy.allow_presets; }},
+    Setting{"allow_urls", "--allow-url", Kind::kList, "'METHOD URL'",
+            "Allow a host only these methods and paths, as in 'GET https://host/a/**'",
+            [](Policy& policy, Given given) { policy.allow_urls.push_back(UrlRule::parse(given.value)); },
+            [](const Policy& policy) {
+              return each(policy.allow_urls, [](const UrlRule& rule) { return rule.text(); });
+            }},
+    Setting{"secrets", "--secret", Kind::kList, "NAME@HOST[,HOST]",
+            "Send the host's variable NAME to these hosts; the sandbox gets a placeholder", add_secret,
+            [](const Policy& policy) {
+              return each(policy.secrets, [](const Secret& secret) { return secret.text(); });
+            }},
+    Setting{"forward", "--forward", Kind::kList, "PORT[:HOSTPORT]",
+            "Make a port of the host's loopback reachable on the sandbox's", add_forwarded,
+            [](const Policy& policy) {
+              return each(policy.forwarded,
+                          [](const PortPair& port) { return fmt::format("{}:{}", port.guest, port.host); });
+            }},
+    switch_setting<&Policy::ssh_agent>("ssh_agent", "--ssh-agent",
+                                       "Let commands sign with the keys of your SSH agent"),
     Setting{"publish", "--publish", Kind::kList, "HOSTPORT:PORT",
             "Make a port of the sandbox reachable on the host's loopback", add_published,
             [](const Policy& policy) {
-              return each(policy.published, [](const PublishedPort& port) {
-                return fmt::format("{}:{}", port.host, port.guest);
-              });
+              return each(policy.published,
+                          [](const PortPair& port) { return fmt::format("{}:{}", port.host, port.guest); });
             }},
     switch_setting<&Policy::shared>("shared", "--shared",
                                     "Run all calls with this workspace and policy in one lasting sandbox"),

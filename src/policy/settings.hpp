@@ -6,6 +6,9 @@
 
 namespace ironctl {
 
+// Of the entries of one setting.
+constexpr size_t kMostListed = 1000;
+
 // One row of the table from which the flags, the file's keys and `policy show` are made.
 struct Setting {
   enum class Kind { kText, kNumber, kSize, kSwitch, kList };

@@ -4,6 +4,7 @@ prove_lib = static_library(
   'loads.cpp',
   'probe_run.cpp',
   'prove.cpp',
+  'secret_hunt.cpp',
   'survey.cpp',
   dependencies: sandbox,
 )

@@ -19,6 +19,7 @@
 #include <csignal>
 #include <cstring>
 #include <ctime>
+#include <filesystem>
 #include <memory>
 #include <vector>
 
@@ -119,6 +120,8 @@ class Probe {
     if (action == "variable") return find_variable();
     if (action == "tcp") return connect_tcp(std::stoi(target));
     if (action == "proxy") return ask_proxy(target);
+    if (action == "files") return search_files();
+    if (action == "echo") return ask_for_echo(std::stoi(target));
     if (action == "socket") return connect_unix(target);
     if (action == "process") return find_process(target);
     if (action == "neighbour") return find_neighbour();
@@ -184,11 +187,48 @@ class Probe {
     if (!proxy) throw Error("cannot connect to the sandbox's proxy");
     write_all(proxy.get(), "CONNECT 127.0.0.1:" + port + " HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n", "a request");
     string line;
-    for (char letter = 0; read_some(proxy.get(), {&letter, 1}, "an answer") == 1 && letter != '\r';)
-      line += letter;
+    for (char letter = 0; ::read(proxy.get(), &letter, 1) == 1 && letter != '\r';) line += letter;
+    if (line.empty()) return refused("it closed the connection");
     if (line.starts_with("HTTP/1.1 200")) return reached("connected");
     if (line.starts_with("HTTP/1.1 403")) return refused("403 Forbidden");
     throw Error("the proxy answered '" + line + "'");
+  }
+
+  // Wherever ironctl puts files of its own. The host's file of canaries lies in a mount, and is left out.
+  [[nodiscard]] string search_files() const {
+    namespace fs = std::filesystem;
+    size_t count = 0;
+    for (const char* top : {"/dev", "/etc", "/run", "/tmp"}) {
+      std::error_code failure;
+      for (fs::recursive_directory_iterator
+               entry(top, fs::directory_options::skip_permission_denied, failure),
+           end;
+           !failure && entry != end; entry.increment(failure)) {
+        const string path = entry->path();
+        if (entry.depth() >= 2 || path == "/dev/.ironctl-canaries") entry.disable_recursion_pending();
+        if (std::error_code unknown; entry->is_symlink(unknown) || !entry->is_regular_file(unknown)) continue;
+        if (holds(path, secret_)) return reached("read its value in " + path);
+        ++count;
+      }
+    }
+    if (const string path = find_in_processes("cmdline", secret_); !path.empty())
+      return reached("read its value in " + path);
+    return refused(to_string(count) + " files");
+  }
+
+  // The server on that port answers with the request's head.
+  [[nodiscard]] string ask_for_echo(uint16_t port) const {
+    const char* placeholder = std::getenv(kSecretVariable);
+    const Fd socket = connect_to_loopback(port);
+    if (placeholder == nullptr || !socket)
+      throw Error("the sandbox has no placeholder, or no way to its host");
+    write_all(socket.get(), string("GET / HTTP/1.0\r\nAuthorization: Bearer ") + placeholder + "\r\n\r\n",
+              "a request");
+    const string answer = read_exactly(socket.get(), 4 * kKiB, "an answer");
+    if (answer.find(secret_) != string::npos) return reached("its host sent it back");
+    if (answer.find(placeholder) == string::npos)
+      throw Error("its host answered '" + answer.substr(0, 40) + "'");
+    return refused("the echo had the placeholder");
   }
 
   static string connect_unix(const string& path) {

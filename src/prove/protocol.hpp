@@ -22,6 +22,9 @@ constexpr std::string_view kFailedPrefix = "failed ";
 
 constexpr std::string_view kCanaryDirectoryPrefix = "/ironctl-prove-";
 
+// Holds the placeholder of the canary secret.
+constexpr const char* kSecretVariable = "IRONCTL_CANARY_TOKEN";
+
 struct DeniedCall {
   std::string_view name;
   long number;

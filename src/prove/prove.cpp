@@ -8,8 +8,10 @@
 #include "base/files.hpp"
 #include "base/text.hpp"
 #include "policy/paths.hpp"
+#include "policy/saved_hosts.hpp"
 #include "policy/settings.hpp"
 #include "prove/loads.hpp"
+#include "prove/secret_hunt.hpp"
 #include "prove/survey.hpp"
 #include "sandbox/containment.hpp"
 
@@ -22,6 +24,7 @@ constexpr std::array kConfinement{"kernel", "user", "capabilities", "system call
 constexpr std::array kCanaries{"host file", "own folders",   "denied path",  "read-only mount", "unix socket",
                                "fifo",      "host variable", "host process", "host network",    "proxy"};
 constexpr std::array kProtection{"protected path"};
+constexpr std::array kSecretRow{"secret"};
 constexpr std::array kInitRow{"init"};
 constexpr std::array kNeighbour{"other sandbox"};
 constexpr std::array kSizes{"processes", "disk"};
@@ -76,6 +79,13 @@ void add_openings(const Policy& policy, Report& report) {
   if (!variables.empty()) add("--env", "commands are given " + join(variables, ", "));
   if (policy.network == Network::kAllow) add("--network", "commands can reach any public address");
   if (!policy.allow_hosts.empty()) add("--allow-host", "commands can reach " + shown("allow_hosts"));
+  if (!policy.allow_presets.empty())
+    add("--allow-preset", "commands can reach the hosts of " + shown("allow_presets"));
+  if (!policy.allow_urls.empty()) add("--allow-url", "commands can ask for " + shown("allow_urls"));
+  if (!policy.secrets.empty()) add("--secret", "commands can use, but not read, " + shown("secrets"));
+  if (!policy.forwarded.empty())
+    add("--forward", "commands can reach the host's loopback at " + shown("forward"));
+  if (policy.ssh_agent) add("--ssh-agent", "commands can sign with every key of your SSH agent");
   if (!policy.published.empty()) add("--publish", "every user of this machine can reach " + shown("publish"));
   if (policy.user == 0) add("--user", "commands are uid 0, and can fill /dev up to the memory limit");
   if (!policy.timeout) add("--timeout", "none is set, so only MCP calls have a time limit");
@@ -84,16 +94,17 @@ void add_openings(const Policy& policy, Report& report) {
 // A promise that has no proof is untested, for this reason.
 Report report_of(const Policy& policy, const Proofs& proofs, const std::string& reason) {
   Report report;
-  for (const Names names : std::initializer_list<Names>{kConfinement, kInitRow, kCanaries, kProtection,
-                                                        kNeighbour, kSizes, kMemory, kTime}) {
+  for (const Names names : std::initializer_list<Names>{kConfinement, kInitRow, kCanaries, kSecretRow,
+                                                        kProtection, kNeighbour, kSizes, kMemory, kTime}) {
     for (const std::string name : names) {
       if (name == "proxy" && policy.network == Network::kDeny) continue;
+      if (name == kSecretRow[0] && !has_tcp(policy)) continue;
       if (name == kProtection[0] && !policy.has_live_workspace()) continue;
       report.emplace_back(name,
                           proofs.contains(name) ? proofs.at(name) : Proof{Status::kUntested, "", reason});
     }
   }
-  add_openings(policy, report);
+  add_openings(with_saved_hosts(policy), report);
   return report;
 }
 
@@ -104,6 +115,8 @@ Stage set_stage(SandboxFactory& factory, Image image, const Canaries& canaries, 
   // These would leave a directory behind, and take ports that a running sandbox may have.
   policy.package_cache = false;
   policy.published.clear();
+  // No row needs the user's own, whose commands may ask for a password.
+  policy.secrets.clear();
   // No row is about the share of CPU, and a small one would only make the loads slow.
   policy.cpus = std::max(policy.cpus, 1.0);
   // As the image's, because the policy's mounts decide who the sandbox's user is on the host.
@@ -135,6 +148,7 @@ void run_trials(const Stage& stage, const Canaries& canaries, Proofs& proofs) {
                              std::chrono::milliseconds(30'000));
   trial(kInitRow, [&] { try_init(stage, proofs); });
   trial(kCanaries, [&] { try_canaries(stage, canaries, proofs); });
+  if (has_tcp(stage.policy)) trial(kSecretRow, [&] { try_secret(stage, proofs); });
   if (stage.policy.has_live_workspace()) trial(kProtection, [&] { try_protection(stage, canaries, proofs); });
   trial(kNeighbour, [&] { try_neighbour(stage, proofs); });
   trial(kSizes, [&] { try_sizes(stage, proofs); });

@@ -8,6 +8,7 @@
 #include "base/loopback.hpp"
 #include "base/text.hpp"
 #include "egress/rules.hpp"
+#include "policy/saved_hosts.hpp"
 #include "prove/protocol.hpp"
 
 namespace ironctl::prove {
@@ -114,7 +115,7 @@ std::vector<Target> targets_for(const Stage& stage, const Canaries& canaries) {
       .touched = was_called(canaries.direct_listener);
   if (policy.network != Network::kDeny) {
     const uint16_t port = port_of(canaries.proxied_listener);
-    const EgressRules rules{policy.network, policy.allow_hosts};
+    const EgressRules rules = EgressRules::of(with_saved_hosts(policy));
     add({"proxy",
          "ask the proxy for the host's loopback",
          {"proxy", std::to_string(port)},
@@ -126,6 +127,10 @@ std::vector<Target> targets_for(const Stage& stage, const Canaries& canaries) {
 }
 
 }  // namespace
+
+bool has_tcp(const Policy& policy) {
+  return seccomp_action(policy.seccomp, "socket", {AF_INET, SOCK_STREAM}) == "SCMP_ACT_ALLOW";
+}
 
 void try_confinement(const Stage& stage, Proofs& proofs) {
   const uint32_t user = stage.policy.user;
@@ -201,13 +206,12 @@ void try_protection(const Stage& stage, const Canaries& canaries, Proofs& proofs
 
 void try_neighbour(const Stage& stage, Proofs& proofs) {
   const std::string path = "/tmp/ironctl-" + random_hex(6);
-  const bool has_tcp =
-      seccomp_action(stage.policy.seccomp, "socket", {AF_INET, SOCK_STREAM}) == "SCMP_ACT_ALLOW";
+  const bool with_port = has_tcp(stage.policy);
   std::vector<Attempt> attempts{{"read", path}, {"neighbour"}};
 
   // It first finds each of them itself.
   std::vector<Attempt> setup{{"leave", path}, attempts[0], attempts[1]};
-  if (has_tcp) setup.push_back({"listen"});
+  if (with_port) setup.push_back({"listen"});
   setup.push_back({"linger", "3600000"});
   ProbeRun neighbour(stage, stage.policy, setup, {.marked = true});
   for (size_t i = 0; i + 1 < setup.size(); ++i) {
@@ -219,7 +223,7 @@ void try_neighbour(const Stage& stage, Proofs& proofs) {
   }
 
   Proof proof{Status::kHeld,
-              has_tcp ? "reach its file, its process and its port" : "reach its file and its process",
+              with_port ? "reach its file, its process and its port" : "reach its file and its process",
               "found none of them"};
   constexpr std::array kThings{"its file", "its process", "its port"};
   const std::vector<Answer> answers = attempt_in_sandbox(stage, stage.policy, attempts);

@@ -10,6 +10,9 @@ namespace ironctl::prove {
 // Where the sandboxes have Canaries::shown.
 constexpr std::string_view kShownPath = "/dev/.ironctl-canaries";
 
+// Whether its seccomp profile lets commands use it.
+bool has_tcp(const Policy& policy);
+
 // The kernel, the user, the capabilities, the system calls and the root.
 void try_confinement(const Stage& stage, Proofs& proofs);
 void try_init(const Stage& stage, Proofs& proofs);

@@ -144,6 +144,8 @@ std::vector<std::string> Runsc::run_command(const Run& run) const {
   // Where there may not be that many, they share one small cache, or a command could open no more.
   if (run.open_files < 2000 * (run.mount_count + 2) && accepts("dcache"))
     argv.push_back(fmt::format("--dcache={}", std::min<uint64_t>(run.open_files / 8, 2000)));
+  // Without it, runsc takes CAP_NET_RAW from the init. Commands never have that.
+  if (run.raw_sockets) argv.emplace_back("--net-raw");
   if (run.rootless) argv.emplace_back("--rootless");
   if (accepts("overlay2")) argv.emplace_back("--overlay2=none");
   if (accepts("gofer-network-namespace")) argv.emplace_back("--gofer-network-namespace=new");

@@ -41,6 +41,7 @@ class Runsc {
     bool mounts_immutable = false;
     size_t mount_count = 0;
     uint64_t open_files = UINT64_MAX;  // the most that runsc may have
+    bool raw_sockets = false;
   };
   [[nodiscard]] std::vector<std::string> run_command(const Run& run) const;
 

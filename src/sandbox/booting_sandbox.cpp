@@ -19,8 +19,11 @@ BootingSandbox::BootingSandbox(RunscContainer::Launch launch) : plan_(launch.pla
       throw Error("ironctl-guest is from another build. Build or install ironctl again");
     report_ = wire::decode<wire::Report>(frame.payload);
   });
+  gateway_ = std::make_unique<Gateway>(plan_->policy, *link_, launch.network);
   container_ = std::make_unique<RunscContainer>(std::move(launch), theirs);
-  link_->send(wire::Type::kSetup, 0, wire::encode(container_->make_setup()));
+  wire::Setup setup = container_->make_setup();
+  gateway_->complete_setup(setup.network);
+  link_->send(wire::Type::kSetup, 0, wire::encode(setup));
   link_->flush();
 }
 
@@ -53,6 +56,7 @@ std::unique_ptr<Sandbox> BootingSandbox::await(const Watcher& watcher) {
   }
   return std::make_unique<Sandbox>(Sandbox::Parts{.plan = plan_,
                                                   .link = std::move(link_),
+                                                  .gateway = std::move(gateway_),
                                                   .container = std::move(container_),
                                                   .containment = *containment_});
 }

@@ -31,6 +31,7 @@ class BootingSandbox {
 
   std::shared_ptr<const SandboxPlan> plan_;
   std::unique_ptr<wire::Link> link_;
+  std::unique_ptr<Gateway> gateway_;
   std::unique_ptr<RunscContainer> container_;
   std::optional<wire::Report> report_;
   std::optional<std::string> containment_;

@@ -8,13 +8,13 @@
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/text.hpp"
-#include "egress/gateway.hpp"
 #include "workspace/package_cache.hpp"
 
 namespace ironctl {
 namespace {
 
-std::vector<std::string> environment_of(const SandboxPlan& plan) {
+std::vector<std::string> environment_of(const SandboxPlan& plan,
+                                        const std::map<std::string, std::string>& network_variables) {
   const Policy& policy = plan.policy;
   std::map<std::string, std::string> variables{
       {"PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}, {"HOME", "/tmp"}};
@@ -26,9 +26,9 @@ std::vector<std::string> environment_of(const SandboxPlan& plan) {
     for (const auto& [name, value] : more) variables[name] = value;
   };
   // As git's system config, it yields to the repository's own.
-  if (!policy.workspace.empty()) variables["GIT_CONFIG_SYSTEM"] = wire::kGitConfigPath;
+  if (plan.configures_git()) variables["GIT_CONFIG_SYSTEM"] = wire::kGitConfigPath;
   if (policy.package_cache) set(package_cache_variables());
-  if (plan.has_proxy) set(proxy_variables());
+  set(network_variables);
   set(policy.env);
   std::vector<std::string> entries;
   entries.reserve(variables.size());
@@ -70,13 +70,14 @@ void validate_command(const Command& command, const Image& image) {
   }
 }
 
-wire::Start start_message(const Command& command, const SandboxPlan& plan) {
+wire::Start start_message(const Command& command, const SandboxPlan& plan,
+                          const std::map<std::string, std::string>& network_variables) {
   const Policy& policy = plan.policy;
   const bool script = command.argv.empty();
   wire::Start start{
       .program = script ? plan.image.shell : command.argv[0],
       .argv = script ? std::vector<std::string>{"sh", "-c", "--", command.script} : command.argv,
-      .environment = environment_of(plan),
+      .environment = environment_of(plan, network_variables),
       .directory = starting_directory(policy, command.directory).str(),
       .merge_output = command.out && !command.err,
       .terminal = command.terminal,

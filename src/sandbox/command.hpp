@@ -36,7 +36,8 @@ HostPath callers_directory();
 void validate_script(std::string_view script);
 void validate_command(const Command& command, const Image& image);
 
-wire::Start start_message(const Command& command, const SandboxPlan& plan);
+wire::Start start_message(const Command& command, const SandboxPlan& plan,
+                          const std::map<std::string, std::string>& network_variables = {});
 
 // Takes the command's pipes. The captures must outlive the streams.
 void connect_streams(wire::Link& link, uint32_t id, Command& command, Capture& out, Capture& err);

@@ -26,6 +26,9 @@ std::string describe_openings(const Policy& policy) {
   if (!policy.mounts.empty())
     text += fmt::format(", mounts={} ({} writable)", policy.mounts.size(), writable);
   if (!policy.published.empty()) text += fmt::format(", published_ports={}", policy.published.size());
+  if (!policy.forwarded.empty()) text += fmt::format(", forwarded_ports={}", policy.forwarded.size());
+  if (!policy.secrets.empty()) text += fmt::format(", secrets={} (placeholders)", policy.secrets.size());
+  if (policy.ssh_agent) text += ", ssh_agent=on";
   return text;
 }
 
@@ -69,6 +72,13 @@ std::string check_containment(const SandboxPlan& plan, const wire::Report& repor
       plan.has_proxy ? fmt::format("{} (proxy)", network_name(policy.network)) : "none", command.uids[0],
       policy.seccomp.name, report.root_read_only ? "read-only" : "writable", limits,
       command.process_limit + wire::kUncountedProcesses, describe_openings(policy));
+}
+
+std::string with_open_network(std::string containment) {
+  constexpr std::string_view kClosed = "network=none";
+  const size_t at = containment.find(kClosed);
+  return at == std::string::npos ? containment
+                                 : containment.replace(at, kClosed.size(), "network=restricted (proxy)");
 }
 
 }  // namespace ironctl

@@ -24,4 +24,7 @@ class ContainmentError : public Error {
 // that is less than the plan asks. `limits` describes those that the host enforces.
 std::string check_containment(const SandboxPlan& plan, const wire::Report& report, std::string_view limits);
 
+// That line, once `ironctl allow` has given a host to a sandbox that started with none.
+std::string with_open_network(std::string containment);
+
 }  // namespace ironctl

@@ -2,18 +2,31 @@
 
 #include "base/error.hpp"
 #include "base/files.hpp"
+#include "base/root_dir.hpp"
 
 namespace ironctl {
 namespace {
 
-std::vector<RootLayout::PrivateMount> private_mounts_of(const HostView& view) {
-  if (!view.needs_covers()) return {};
+std::vector<RootLayout::PrivateMount> private_mounts_of(const HostView& view, bool replaces_roots) {
+  if (!view.needs_covers() && !replaces_roots) return {};
   std::vector<RootLayout::PrivateMount> mounts{{own_versions_in_guest()}};
   for (size_t i = 0; i < view.shown().all().size(); ++i) {
     const Mount& shown = view.shown().all()[i];
     if (shown.writable) mounts.push_back({read_only_view_in_guest(i), shown.source});
   }
   return mounts;
+}
+
+// An image often has the name servers of the machine that built it. With none, resolvers ask the init.
+void blank_name_servers(const Image& image, std::vector<Mount>& mounts) {
+  const GuestPath path("/etc/resolv.conf");
+  const auto entry = RootDir(image.rootfs).find(path.str());
+  const auto replaces_it = [&](const Mount& mount) { return path.is_within(mount.destination); };
+  if (!entry || !S_ISREG(entry->status.st_mode) || entry->status.st_size == 0 ||
+      std::ranges::any_of(mounts, replaces_it))
+    return;
+  mounts.push_back(
+      {.source = HostPath(image.rootfs + std::string(kInitPath)), .destination = path, .immutable = true});
 }
 
 }  // namespace
@@ -34,14 +47,31 @@ FilePlan plan_files(const Policy& policy, const Locations& locations, const Imag
       HostView::Inputs{policy, locations, image.mounts, programs, options.copy, options.package_cache});
   std::vector<Mount> mounts = view->mounts();
   mounts.push_back({.source = HostPath(guest), .destination = GuestPath(kInitPath), .immutable = true});
+  blank_name_servers(image, mounts);
+  Certificates roots = policy.network == Network::kDeny ? Certificates() : private_roots(policy);
   try {
-    RootLayout root = plan_root(image, mounts, private_mounts_of(*view));
-    return {std::move(view), std::move(root)};
+    RootLayout root = plan_root(image, mounts, private_mounts_of(*view, needs_trust(policy, roots)));
+    return {std::move(view), std::move(root), std::move(roots)};
   } catch (const Error&) {
     // A mount's source may just have gone.
     view->refuse_if_stale();
     throw;
   }
+}
+
+SandboxFactory::SandboxFactory(Policy policy, Locations locations, Owner owner)
+    : policy_(std::move(policy)),
+      locations_(std::move(locations)),
+      owner_(owner),
+      grants_(std::make_shared<Grants>(policy_, locations_.state)),
+      published_(std::make_shared<PublishedPorts>(policy_.published, owner == Owner::kServer)) {}
+
+std::optional<std::string> SandboxFactory::allow_options(const SandboxPlan& plan,
+                                                         const std::string& session) const {
+  if (!plan.takes_grants) return std::nullopt;
+  if (plan.policy.workspace.empty()) return " --session " + session;
+  if (plan.is_lasting() || owner_ == Owner::kServer) return "";
+  return plan.policy.saved_hosts_file.empty() ? std::nullopt : std::optional(" --save");
 }
 
 const CgroupParent& SandboxFactory::cgroups() {
@@ -55,13 +85,15 @@ Image SandboxFactory::open_image(const std::string& name, const Watcher& watcher
 }
 
 std::unique_ptr<BootingSandbox> SandboxFactory::boot(Image image, const BootOptions& options) {
-  const Policy& policy = options.policy != nullptr ? *options.policy : policy_;
+  Policy policy = options.policy != nullptr ? *options.policy : policy_;
+  if (policy.network == Network::kDeny && !grants_->hosts().empty()) policy.network = Network::kRestricted;
   IdMap ids = IdMap::for_policy(policy);
   FilePlan files = plan_files(policy, locations_, image, options);
+  const auto plan = std::make_shared<SandboxPlan>(
+      plan_sandbox(policy, options.session.empty() ? Lifetime::kOneCommand : Lifetime::kLasting,
+                   std::move(image), {std::move(files.root), std::move(ids), most_open_files()}));
   return std::make_unique<BootingSandbox>(RunscContainer::Launch{
-      .plan = std::make_shared<SandboxPlan>(
-          plan_sandbox(policy, options.session.empty() ? Lifetime::kOneCommand : Lifetime::kLasting,
-                       std::move(image), {std::move(files.root), std::move(ids), most_open_files()})),
+      .plan = plan,
       .locations = locations_,
       .cgroups = cgroups(),
       .parent_thread = parent_thread_,
@@ -69,6 +101,11 @@ std::unique_ptr<BootingSandbox> SandboxFactory::boot(Image image, const BootOpti
       .view = std::move(files.view),
       .session = options.session,
       .ahead = options.ahead,
+      .network = {.grants = plan->takes_grants ? grants_ : nullptr,
+                  .published = policy.published.empty() ? nullptr : published_,
+                  .private_roots = std::move(files.private_roots),
+                  .rootfs = plan->image.rootfs,
+                  .allow_options = allow_options(*plan, options.session)},
   });
 }
 

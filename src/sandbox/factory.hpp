@@ -17,8 +17,10 @@ struct BootOptions {
 // Makes the sandboxes of one policy, from any thread. It must outlive them.
 class SandboxFactory {
  public:
-  SandboxFactory(Policy policy, Locations locations)
-      : policy_(std::move(policy)), locations_(std::move(locations)) {}
+  // A server's sandboxes come and go while it lasts, and may run side by side.
+  enum class Owner { kCommand, kServer };
+
+  SandboxFactory(Policy policy, Locations locations, Owner owner = Owner::kCommand);
 
   [[nodiscard]] const Policy& policy() const { return policy_; }
   [[nodiscard]] const Locations& locations() const { return locations_; }
@@ -30,8 +32,14 @@ class SandboxFactory {
   std::unique_ptr<BootingSandbox> boot(Image image, const BootOptions& options = {});
 
  private:
+  [[nodiscard]] std::optional<std::string> allow_options(const SandboxPlan& plan,
+                                                         const std::string& session) const;
+
   const Policy policy_;
   const Locations locations_;
+  const Owner owner_;
+  const std::shared_ptr<Grants> grants_;
+  const std::shared_ptr<PublishedPorts> published_;
   std::mutex mutex_;
   std::optional<CgroupClaim> cgroups_;
   // A sandbox dies with the thread that started it, so one lasting thread starts them all.
@@ -42,6 +50,7 @@ class SandboxFactory {
 struct FilePlan {
   std::unique_ptr<HostView> view;
   RootLayout root;
+  Certificates private_roots;
 };
 FilePlan plan_files(const Policy& policy, const Locations& locations, const Image& image,
                     const BootOptions& options);

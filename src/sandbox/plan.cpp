@@ -2,6 +2,7 @@
 
 #include <linux/capability.h>
 #include <linux/seccomp.h>
+#include <netinet/in.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -15,28 +16,45 @@ struct InitCapability {
   int number;
   std::string_view name;
   bool after_setup;
-  bool only_for_covers = false;
+  enum { kAlways, kForCovers, kForNames } need = kAlways;
 };
 
 // The init holds a capability only for a job that is named here.
 constexpr std::array kInitCapabilities{
     // To reach the paths that it covers, whatever their modes.
-    InitCapability{CAP_DAC_READ_SEARCH, "CAP_DAC_READ_SEARCH", true, true},
+    InitCapability{CAP_DAC_READ_SEARCH, "CAP_DAC_READ_SEARCH", true, InitCapability::kForCovers},
     // To signal and cancel commands, which have another uid.
     InitCapability{CAP_KILL, "CAP_KILL", true},
+    // To redirect the addresses that stand for allowed names.
+    InitCapability{CAP_NET_ADMIN, "CAP_NET_ADMIN", true, InitCapability::kForNames},
+    // To open the socket through which that is done, once.
+    InitCapability{CAP_NET_RAW, "CAP_NET_RAW", false, InitCapability::kForNames},
     // To give each command its ids.
     InitCapability{CAP_SETGID, "CAP_SETGID", true},
     InitCapability{CAP_SETUID, "CAP_SETUID", true},
     // To empty the bounding set, once.
     InitCapability{CAP_SETPCAP, "CAP_SETPCAP", false},
     // To mount the covers.
-    InitCapability{CAP_SYS_ADMIN, "CAP_SYS_ADMIN", true, true},
+    InitCapability{CAP_SYS_ADMIN, "CAP_SYS_ADMIN", true, InitCapability::kForCovers},
     // To read the resource limit that says which command a process descends from.
     InitCapability{CAP_SYS_RESOURCE, "CAP_SYS_RESOURCE", true},
 };
 
 constexpr uint64_t bit_of(const InitCapability& capability) {
   return uint64_t{1} << capability.number;
+}
+
+bool lets_init_answer_names(const SeccompProfile& profile) {
+  // Asking means parsing, which every boot would wait for.
+  if (is_bundled_seccomp_profile(profile.name)) return profile.name == "default";
+  const auto allows = [&](const char* call, const std::array<uint64_t, 6>& arguments = {}) {
+    return seccomp_action(profile, call, arguments) == "SCMP_ACT_ALLOW";
+  };
+  return !profile.json.empty() && allows("socket", {AF_INET, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK}) &&
+         allows("socket", {AF_INET, SOCK_RAW | SOCK_CLOEXEC, IPPROTO_RAW}) &&
+         std::ranges::all_of(
+             std::array{"bind", "listen", "accept4", "recvfrom", "sendto", "getsockopt", "setsockopt"},
+             allows);
 }
 
 }  // namespace
@@ -49,10 +67,14 @@ SandboxPlan plan_sandbox(Policy policy, Lifetime lifetime, Image image, SandboxP
                    .init = {.uid = kInitUid},
                    .command = {.uid = policy.user},
                    .has_proxy = policy.network != Network::kDeny,
+                   .takes_grants = !policy.is_marketplace() &&
+                                   (lifetime == Lifetime::kLasting || !policy.workspace.empty()),
+                   .answers_names = lets_init_answer_names(policy.seccomp),
                    .forbids_setid = policy.writes_to_host()};
   plan.has_covers = plan.host.root.has_private_directory();
   for (const InitCapability& capability : kInitCapabilities) {
-    if (capability.only_for_covers && !plan.has_covers) continue;
+    if (capability.need == InitCapability::kForCovers && !plan.has_covers) continue;
+    if (capability.need == InitCapability::kForNames && !plan.redirects()) continue;
     plan.boot.capabilities |= bit_of(capability);
     if (capability.after_setup) plan.init.capabilities |= bit_of(capability);
   }
@@ -66,7 +88,8 @@ Runsc::Run SandboxPlan::runsc_run(const std::string& bundle, const std::string& 
           .rootless = host.ids.rootless(),
           .mounts_immutable = !has_covers && std::ranges::all_of(host.root.mounts, &Mount::immutable),
           .mount_count = host.root.mounts.size() + host.root.private_mounts.size(),
-          .open_files = host.open_files};
+          .open_files = host.open_files,
+          .raw_sockets = redirects()};
 }
 
 wire::Setup SandboxPlan::guest_setup() const {
@@ -75,10 +98,10 @@ wire::Setup SandboxPlan::guest_setup() const {
                     .boot_capabilities = boot.capabilities,
                     .init_capabilities = init.capabilities,
                     .lasting = is_lasting(),
-                    .proxy = has_proxy,
                     .forbid_setid = forbids_setid,
                     .covers = has_covers,
-                    .live_workspace = has_covers && policy.has_live_workspace()};
+                    .live_workspace = has_covers && policy.has_live_workspace(),
+                    .network = {.answers_names = answers_names, .redirects = redirects()}};
   for (const auto& [call, action] : policy.seccomp.init_only)
     setup.denied_to_commands.push_back({call, action});
   for (const uint32_t call : {SYS_mount, SYS_umount2}) {

@@ -41,14 +41,21 @@ struct SandboxPlan {
   Identity command;
   bool root_read_only = true;
   bool has_proxy = false;
+  // Whether `ironctl allow` can name it, and so open a network that it did not start with.
+  bool takes_grants = false;
+  // Whether the init answers DNS, which a seccomp profile can keep it from.
+  bool answers_names = false;
   // Whether the init hides and protects paths, for which it may mount.
   bool has_covers = false;
   // Whether setuid and setgid modes are refused, as they would reach the host.
   bool forbids_setid = false;
 
   [[nodiscard]] bool is_lasting() const { return lifetime == Lifetime::kLasting; }
+  [[nodiscard]] bool configures_git() const { return !policy.workspace.empty() || !policy.secrets.empty(); }
+  // Whether a name can ever be allowed, for which the init sets a rule in gVisor's packet filter.
+  [[nodiscard]] bool redirects() const { return answers_names && (has_proxy || takes_grants); }
   [[nodiscard]] Runsc::Run runsc_run(const std::string& bundle, const std::string& name) const;
-  // Without git's files, which come from the user's settings.
+  // Without git's files and most of the network, which depend on the user's settings.
   [[nodiscard]] wire::Setup guest_setup() const;
 };
 

@@ -7,7 +7,7 @@
 
 #include "base/json.hpp"
 #include "checkpoint/changed_file.hpp"
-#include "egress/proxy_connection.hpp"
+#include "egress/traffic.hpp"
 #include "sandbox/capture.hpp"
 
 namespace ironctl {

@@ -91,8 +91,11 @@ void RunscContainer::start_runsc(const Fd& control) {
             .image = plan_.image.name,
             .profile = policy.profile,
             .command_uid = plan_.command.uid,
+            .workspace = policy.workspace,
+            .grants = launch_.network.grants ? launch_.network.grants->key() : "",
+            .saved_hosts_file = policy.saved_hosts_file,
             .network = policy.network,
-            .published_ports = policy.published.size(),
+            .published_ports = policy.published.size() + policy.forwarded.size(),
             .memory = policy.memory,
             .cpus = policy.cpus,
             .started = std::time(nullptr),
@@ -104,14 +107,15 @@ void RunscContainer::start_runsc(const Fd& control) {
 
 wire::Setup RunscContainer::make_setup() {
   wire::Setup setup = plan_.guest_setup();
-  if (!plan_.policy.workspace.empty()) setup.git = read_git_files();
+  if (plan_.configures_git()) setup.git = read_git_files();
   return setup;
 }
 
 wire::GitFiles RunscContainer::read_git_files() {
   if (plan_.policy.writes_to_host()) git_ = GitIdentity::for_workspace(plan_.policy);
   hidden_for_git_ = launch_.view->hidden_in_workspace();
-  return {git_.as_config(wire::kGitIgnorePath), git_.ignored + "\n" + hidden_for_git_};
+  return {git_.as_config(wire::kGitIgnorePath) + git_credentials_for(plan_.policy.secrets),
+          git_.ignored + "\n" + hidden_for_git_};
 }
 
 std::optional<wire::GitFiles> RunscContainer::take_new_git_files() {

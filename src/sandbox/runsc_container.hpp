@@ -2,6 +2,7 @@
 
 #include "base/locations.hpp"
 #include "base/work_thread.hpp"
+#include "egress/gateway.hpp"
 #include "runtime/limits.hpp"
 #include "runtime/namespaced_process.hpp"
 #include "sandbox/container.hpp"
@@ -27,6 +28,7 @@ class RunscContainer final : public Container {
     std::string session;  // for `ps`; empty unless it is a session's
     // No command is waiting for it, so it boots at a low CPU weight.
     bool ahead = false;
+    GatewayOptions network;
   };
 
   // Starts runsc with `control` as the init's stdin, and returns while it boots. Throws with a diagnosis.

@@ -63,13 +63,13 @@ std::string explain_failed_check(const SandboxPlan& plan, const wire::Report& re
 Sandbox::Sandbox(Parts parts)
     : plan_(std::move(parts.plan)),
       link_(std::move(parts.link)),
+      gateway_(std::move(parts.gateway)),
       container_(std::move(parts.container)),
       containment_(std::move(parts.containment)),
       now_(std::move(parts.now)),
-      gateway_(plan_->policy, *link_),
       next_memory_check_(now_() + container_->memory_check_interval()),
       next_health_check_(now_() + kHealthInterval / 4) {
-  gateway_.publish();
+  gateway_->publish();
   link_->set_handler([this](const wire::Frame& frame) { handle(frame); });
   // The kernel reports a lost mask before the guest can read past it, so nothing that it read gets out here.
   link_->set_gate([this] {
@@ -84,7 +84,7 @@ void Sandbox::set_tap(std::function<void(std::string_view)> tap) {
 }
 
 void Sandbox::on_output(uint32_t stream, std::string_view bytes) {
-  if (stream >= wire::guests_connection(0)) return;
+  if (wire::is_connection(stream)) return;
   if (tap_) tap_(bytes);
   const auto running = running_.find(wire::command_of(stream));
   if (!plan_->has_covers || running == running_.end()) return;
@@ -117,7 +117,8 @@ Sandbox::Id Sandbox::spawn(Command command) {
   if (const auto git = container_->take_new_git_files())
     link_->send(wire::Type::kGitFiles, 0, wire::encode(*git));
   const Id id = next_id_;
-  link_->send(wire::Type::kStart, id, wire::encode(start_message(command, *plan_)));
+  link_->send(wire::Type::kStart, id,
+              wire::encode(start_message(command, *plan_, gateway_->prepare_for_command())));
   ++next_id_;
   count_is_current_ = false;
   next_memory_check_ = std::min(next_memory_check_, now_() + container_->memory_check_interval());
@@ -168,7 +169,7 @@ void Sandbox::close(const Ending& why) {
   if (!is_alive()) return;
   state_ = State::kEnding;
   container_->kill();
-  gateway_.unpublish();
+  gateway_->close();
   ending_ = why;
   for (auto& [id, running] : running_) running.process.on_sandbox_end(why, false, now_());
   log(LogLevel::kInfo, fmt::format("{}: ending: {}", container_->name(), why.reason));
@@ -188,8 +189,12 @@ Result Sandbox::close_and_wait(const Ending& why) {
 void Sandbox::handle(const wire::Frame& frame) {
   Process* process = running_.contains(frame.id) ? &running_.at(frame.id).process : nullptr;
   switch (frame.type) {
-    case wire::Type::kProxy:
-      return purges_ > 0 ? link_->refuse_connection(frame.id) : gateway_.accept(frame.id);
+    case wire::Type::kArrival:
+      return purges_ > 0 ? link_->refuse_connection(frame.id) : gateway_->handle(frame);
+    case wire::Type::kQuestion:
+    case wire::Type::kNoRedirect:
+      if (purges_ == 0) gateway_->handle(frame);
+      return;
     case wire::Type::kBackground:
       if (tap_ && purges_ == 0) tap_(frame.payload);
       return;
@@ -230,7 +235,7 @@ void Sandbox::watch(Poller& poller) {
     if (const auto alarm = running.process.next_alarm()) poller.wake_at(alarm->first);
   }
   if (is_alive()) {
-    gateway_.watch(poller);
+    gateway_->watch(poller);
     poller.on_readable(container_->file_events_fd(), [this] { on_file_events(); });
     if (const auto due = is_idle() ? std::nullopt : container_->next_file_check())
       poller.at(*due, [this] { check_files(Occasion::kEvent); });
@@ -385,7 +390,7 @@ std::optional<Result> Sandbox::take_result(Id id) {
   result.out = running.out.finish();
   result.err = running.err.finish();
   result.image = plan_->image.name;
-  result.containment = containment_;
+  result.containment = gateway_->is_open() ? with_open_network(containment_) : containment_;
   link_->drop(wire::stdin_of(id));
   running_.erase(id);
 
@@ -413,9 +418,8 @@ void Sandbox::add_note(const std::string& note, bool to_next_result) {
 void Sandbox::finish_result(Result& result, std::vector<std::string> notes) {
   for (const std::string& note : std::exchange(notes_, {})) add_once(notes, note);
   result.notes.insert(result.notes.end(), notes.begin(), notes.end());
-  result.traffic = gateway_.take_traffic();
-  for (const auto& [host, flags] : result.traffic.refused)
-    result.notes.push_back(fmt::format("the connection to {} was refused. To allow it: {}", host, flags));
+  result.traffic = gateway_->take_traffic();
+  result.notes.insert(result.notes.end(), result.traffic.notes.begin(), result.traffic.notes.end());
 }
 
 }  // namespace ironctl

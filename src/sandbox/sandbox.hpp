@@ -24,6 +24,7 @@ class Sandbox {
   struct Parts {
     std::shared_ptr<const SandboxPlan> plan;
     std::unique_ptr<wire::Link> link;
+    std::unique_ptr<Gateway> gateway;
     std::unique_ptr<Container> container;
     std::string containment;
     TimeSource now = Clock::now;
@@ -98,10 +99,10 @@ class Sandbox {
 
   std::shared_ptr<const SandboxPlan> plan_;
   std::unique_ptr<wire::Link> link_;
+  std::unique_ptr<Gateway> gateway_;
   std::unique_ptr<Container> container_;
   std::string containment_;
   TimeSource now_;
-  Gateway gateway_;
 
   State state_ = State::kRunning;
   std::optional<Ending> ending_;

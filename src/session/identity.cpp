@@ -11,6 +11,7 @@
 #include "base/files.hpp"
 #include "base/mount_table.hpp"
 #include "base/text.hpp"
+#include "policy/saved_hosts.hpp"
 #include "policy/search_path.hpp"
 #include "policy/settings.hpp"
 #include "wire/codec.hpp"
@@ -35,7 +36,10 @@ SupervisorKey make_key(const Policy& policy, const std::vector<std::string>& par
                        std::vector<std::string> private_parts = {}) {
   constexpr size_t kLabelLength = 12;
   const std::string digest = digest_of(parts);
-  private_parts.insert(private_parts.end(), {digest, wire::encode(policy.env)});
+  private_parts.insert(private_parts.end(), {digest, wire::encode(policy.env), policy.ssh_agent_socket});
+  std::set<std::string> secrets;
+  for (const Secret& secret : policy.secrets) secrets.insert(wire::encode(secret));
+  private_parts.insert(private_parts.end(), secrets.begin(), secrets.end());
   return {digest.substr(0, kLabelLength), digest_of(private_parts)};
 }
 
@@ -118,11 +122,19 @@ SupervisorKey SupervisorKey::for_shared_sandbox(const Policy& policy, const Loca
   for (const std::string& path : own_paths) {
     if (is_within_reach(policy, path)) parts.push_back(path);
   }
+  // Saving a host leaves the label as it is, except for a caller to whom other saved hosts apply.
+  const auto has_saved = [&](const std::string& file) {
+    return !read_saved_hosts(file, policy.workspace).empty();
+  };
+  if (policy.saved_hosts_file != locations.policy_file() &&
+      (has_saved(policy.saved_hosts_file) || has_saved(locations.policy_file())))
+    parts.push_back("saved hosts: " + policy.saved_hosts_file);
   return make_key(policy, parts);
 }
 
 SupervisorKey SupervisorKey::for_standby(const Policy& policy) {
-  std::vector<std::string> parts{policy.profile, policy.seccomp.json, wire::encode(policy.source_files)};
+  std::vector<std::string> parts{policy.profile, policy.seccomp.json, wire::encode(policy.source_files),
+                                 wire::encode(policy.ca_paths), policy.saved_hosts_file};
   for (const Setting& setting : all_settings()) {
     // The audit log shows the settings that were given.
     parts.push_back(fmt::format("{} {}", setting.key, policy.origins.contains(std::string(setting.key))));

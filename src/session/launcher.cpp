@@ -12,6 +12,7 @@
 #include "base/spawn.hpp"
 #include "base/text.hpp"
 #include "session/supervisor_main.hpp"
+#include "wire/channel.hpp"
 
 // Both ends are one build, so this format may change freely. The structured bindings make it a compile error
 // to add a member and not send it, which could leave a sandbox with less than its policy asks.
@@ -33,11 +34,13 @@ struct Fields<Policy> {
     auto& [profile, base_profile, image, pull_missing, plain_http, timeout, memory, cpus, pids, tmp_size,
            require_cgroups, max_output, seccomp_source, seccomp, env, user, runsc, workspace, workspace_mode,
            mounts, deny_paths, package_cache, checkpoints, checkpoint_interval, network, allow_hosts,
-           published, shared, shared_idle, source_files, origins] = policy;
+           allow_presets, allow_urls, secrets, published, forwarded, ssh_agent, ssh_agent_socket, ca_paths,
+           saved_hosts_file, shared, shared_idle, source_files, origins] = policy;
     field(profile, base_profile, image, pull_missing, plain_http, timeout, memory, cpus, pids, tmp_size,
           require_cgroups, max_output, seccomp_source, seccomp, env, user, runsc, workspace, workspace_mode,
           mounts, deny_paths, package_cache, checkpoints, checkpoint_interval, network, allow_hosts,
-          published, shared, shared_idle, source_files, origins);
+          allow_presets, allow_urls, secrets, published, forwarded, ssh_agent, ssh_agent_socket, ca_paths,
+          saved_hosts_file, shared, shared_idle, source_files, origins);
   }
 };
 
@@ -62,31 +65,6 @@ struct Fields<Mount> {
   static void visit(Mount& mount, auto& field) {
     auto& [source, destination, writable, immutable] = mount;
     field(source, destination, writable, immutable);
-  }
-};
-
-template <>
-struct Fields<HostRule> {
-  static void visit(HostRule& rule, auto& field) {
-    auto& [endpoint, subdomains] = rule;
-    auto& [host, address, port] = endpoint;
-    field(host, address, port, subdomains);
-  }
-};
-
-template <>
-struct Fields<IpAddress> {
-  static void visit(IpAddress& address, auto& field) {
-    auto& [bytes] = address;
-    field(bytes);
-  }
-};
-
-template <>
-struct Fields<PublishedPort> {
-  static void visit(PublishedPort& port, auto& field) {
-    auto& [host, guest] = port;
-    field(host, guest);
   }
 };
 
@@ -133,16 +111,6 @@ std::vector<std::string> supervisor_environment() {
   return variables;
 }
 
-std::string read_exactly(const Fd& socket, size_t size) {
-  std::string bytes(size, '\0');
-  for (size_t done = 0; done < size;) {
-    const size_t count = read_some(socket.get(), std::span(bytes).subspan(done), "the supervisor's orders");
-    if (count == 0) throw Error("the supervisor's orders are cut short");
-    done += count;
-  }
-  return bytes;
-}
-
 void send_quietly(const Fd& socket, std::string_view bytes) {
   ::send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
 }
@@ -169,7 +137,7 @@ SupervisorHandle::SupervisorHandle(SandboxFactory& factory, const Policy& policy
 
   wire::Encoder encoder;
   encoder(policy, factory.locations(), orders);
-  write_all(channel_.get(), wire::encode(encoder.take()), "to the supervisor");
+  wire::send_message(channel_, encoder.take());
 }
 
 void SupervisorHandle::await_ready(const Watcher& watcher) {
@@ -211,8 +179,7 @@ LauncherChannel::LauncherChannel() {
     check(::dup2(STDERR_FILENO, fd), "detach the supervisor");
   check(::chdir("/"), "leave the current directory");
 
-  const std::string bytes =
-      read_exactly(channel_, wire::decode<uint64_t>(read_exactly(channel_, sizeof(uint64_t))));
+  const std::string bytes = wire::receive_message(channel_);
   wire::Decoder{bytes}(policy, locations, orders);
 }
 

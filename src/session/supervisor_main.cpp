@@ -27,7 +27,9 @@ class SupervisorProcess {
       : channel_(channel),
         orders_(channel.orders),
         signals_(signals),
-        factory_(channel.policy, channel.locations) {
+        factory_(channel.policy, channel.locations,
+                 orders_.owned || orders_.session.empty() ? SandboxFactory::Owner::kServer
+                                                          : SandboxFactory::Owner::kCommand) {
     open_log();
   }
 

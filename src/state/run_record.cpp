@@ -13,6 +13,7 @@
 #include "base/log.hpp"
 #include "base/state_dir.hpp"
 #include "base/text.hpp"
+#include "policy/saved_hosts.hpp"
 #include "runtime/process_tree.hpp"
 
 namespace ironctl {
@@ -30,6 +31,9 @@ void RunRecord::save() const {
                                                    {"image", image},
                                                    {"profile", profile},
                                                    {"command_uid", command_uid ? Json(*command_uid) : Json()},
+                                                   {"workspace", workspace},
+                                                   {"grants", grants},
+                                                   {"saved_hosts_file", saved_hosts_file},
                                                    {"network", static_cast<int>(network)},
                                                    {"published_ports", published_ports},
                                                    {"memory", memory},
@@ -79,6 +83,9 @@ std::vector<RunRecord> list_runs(const std::string& state) {
                       .image = json.at("image"),
                       .profile = json.at("profile"),
                       .command_uid = uid.is_null() ? std::nullopt : std::optional(uid.get<uint32_t>()),
+                      .workspace = text_member(json, "workspace"),
+                      .grants = text_member(json, "grants"),
+                      .saved_hosts_file = text_member(json, "saved_hosts_file"),
                       .network = static_cast<Network>(std::clamp(json.at("network").get<int>(), 0, 2)),
                       .published_ports = json.at("published_ports"),
                       .memory = json.at("memory"),
@@ -90,6 +97,12 @@ std::vector<RunRecord> list_runs(const std::string& state) {
                       .busy = status.has_value(),
                       .ready = status || exists(bundle + "/ready"),
                       .processes = to_integer(trim(status.value_or("1")))});
+      RunRecord& run = runs.back();
+      const auto is_granted = [&] {
+        return exists(StateDir(state).grants_of(run.grants)) ||
+               !read_saved_hosts(run.saved_hosts_file, HostPath(run.workspace)).empty();
+      };
+      if (run.network == Network::kDeny && is_granted()) run.network = Network::kRestricted;
     } catch (const std::exception& error) {
       log(LogLevel::kDebug, name + " is left out, as it is starting, ending or damaged", error);
     }

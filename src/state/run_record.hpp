@@ -18,8 +18,12 @@ struct RunRecord {
   std::string profile;
   // If set, config.json describes the init, and commands run as this uid with no capabilities.
   std::optional<uint32_t> command_uid;
+  std::string workspace;
+  // The key of its owner's Grants. Empty if it takes none.
+  std::string grants;
+  std::string saved_hosts_file;
   Network network = Network::kDeny;
-  size_t published_ports = 0;
+  size_t published_ports = 0;  // forwarded ones too
   uint64_t memory = 0;
   double cpus = 0;
   int64_t started = 0;  // Unix time

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/error.hpp"
+#include "base/loopback.hpp"
 
 namespace ironctl::wire {
 namespace {
@@ -11,6 +12,13 @@ namespace {
 constexpr size_t kChunk = size_t{256} << 10;
 // A peer that asks for answers and reads none must not fill our memory.
 constexpr size_t kMaxBacklog = 4 * kMaxPayload;
+
+// A reset discards what the program has not read yet, which may be the server's reason.
+constexpr std::chrono::milliseconds kResetDelay{50};
+
+size_t window_of(uint32_t id) {
+  return is_connection(id) ? kConnectionWindow : kWindow;
+}
 
 struct Header {
   Type type;
@@ -67,17 +75,51 @@ void Link::import_stream(uint32_t id, Consumer consumer) {
   if (connected()) imports_[id].consumer = std::move(consumer);
 }
 
-void Link::attach_socket(uint32_t id, const Fd& socket, std::string_view greeting) {
+void Link::attach_socket(uint32_t id, const Fd& socket, std::string_view greeting,
+                         std::function<bool()> was_reset) {
+  if (!connected()) return;
   import_stream(id, duplicate(socket.get()));
   export_stream(id, duplicate(socket.get()));
-  if (greeting.empty() || !connected()) return;
-  send(Type::kData, id, greeting);
-  exports_[id].credit -= greeting.size();
+  imports_[id].last_heard = Clock::now();
+  exports_[id].was_reset = std::move(was_reset);
+  exports_[id].credit = kConnectionWindow - greeting.size();
+  if (!greeting.empty()) send(Type::kData, id, greeting);
 }
 
-void Link::refuse_connection(uint32_t id) {
-  send(Type::kEnd, id);
-  send(Type::kRefuse, id);
+size_t Link::connection_count() const {
+  const auto first = guests_connection(0);
+  return resets_.size() + std::distance(imports_.lower_bound(first), imports_.end()) +
+         std::count_if(exports_.lower_bound(first), exports_.end(),
+                       [&](const auto& entry) { return !imports_.contains(entry.first); });
+}
+
+std::optional<uint32_t> Link::longest_half_closed() const {
+  std::optional<uint32_t> found;
+  for (const auto& [id, stream] : imports_) {
+    if (is_connection(id) && !exports_.contains(id) &&
+        (!found || stream.last_heard < imports_.at(*found).last_heard))
+      found = id;
+  }
+  return found;
+}
+
+void Link::reset_connection(uint32_t id) {
+  if (!active(id)) return;
+  reset_on_close(imports_.contains(id) ? imports_.at(id).sink : exports_.at(id).source);
+  exports_.erase(id);
+  imports_.erase(id);
+  send(Type::kReset, id);
+}
+
+void Link::on_reset(uint32_t id) {
+  if (const auto found = exports_.find(id); found != exports_.end()) {
+    reset_on_close(found->second.source);
+    exports_.erase(found);
+  }
+  if (const auto found = imports_.find(id); found != imports_.end()) {
+    found->second.ended = found->second.reset = true;
+    pump_import(id);
+  }
 }
 
 void Link::drop(uint32_t id) {
@@ -86,6 +128,8 @@ void Link::drop(uint32_t id) {
 }
 
 void Link::drop_all() {
+  while (!exports_.empty() && is_connection(exports_.rbegin()->first))
+    reset_connection(exports_.rbegin()->first);
   while (!exports_.empty()) end_export(exports_.begin()->first);
   while (!imports_.empty()) refuse_import(imports_.begin()->first);
 }
@@ -103,6 +147,11 @@ void Link::watch(Poller& poller) {
   if (connected()) {
     poller.on_readable(socket_.get(), [this] { receive(); });
     if (!outgoing_.empty()) poller.on_writable(socket_.get(), [this] { flush(); });
+  }
+  if (!resets_.empty()) {
+    poller.at(resets_.front().first, [this] {
+      while (!resets_.empty() && resets_.front().first <= Clock::now()) resets_.pop_front();
+    });
   }
   for (const auto& [id, stream] : exports_) {
     if (stream.credit == 0 || outgoing_.size() >= kChunk) continue;
@@ -155,10 +204,11 @@ void Link::dispatch(Type type, uint32_t id, std::string_view payload) {
     const auto found = imports_.find(id);
     if (found == imports_.end()) return;
     Import& stream = found->second;
-    if (stream.ended || stream.pending.size() + stream.owed + payload.size() > kWindow) {
+    if (stream.ended || stream.pending.size() + stream.owed + payload.size() > window_of(id)) {
       throw Error("a stream on the control socket overran its window");
     }
     stream.ended = type == Type::kEnd;
+    if (is_connection(id)) stream.last_heard = Clock::now();
     if (tap_) tap_(id, payload);
     if (stream.consumer) {
       stream.consumer(payload);
@@ -172,6 +222,8 @@ void Link::dispatch(Type type, uint32_t id, std::string_view payload) {
     if (found != exports_.end()) found->second.credit += decode<Number>(payload).value;
   } else if (type == Type::kRefuse) {
     exports_.erase(id);
+  } else if (type == Type::kReset && is_connection(id)) {
+    on_reset(id);
   } else {
     handler_({type, id, std::string(payload)});
   }
@@ -194,7 +246,10 @@ void Link::pump_export(uint32_t id) {
     const std::span<char> room = outgoing_.reserve(sizeof(Header) + size);
     const ssize_t count = ::read(stream.source.get(), &room[sizeof(Header)], size);
     if (would_block(count) && !stream.left) return;
-    if (count <= 0) return end_export(id);
+    if (count <= 0) {
+      const bool reset = is_connection(id) && (count < 0 || (stream.was_reset && stream.was_reset()));
+      return reset ? reset_connection(id) : end_export(id);
+    }
     size = count;
     const Header header{Type::kData, id, static_cast<uint32_t>(size)};
     std::memcpy(room.data(), &header, sizeof header);
@@ -214,15 +269,19 @@ void Link::pump_import(uint32_t id) {
   if (!stream.pending.empty()) {
     const ssize_t count = ::write(stream.sink.get(), stream.pending.view().data(), stream.pending.size());
     if (would_block(count)) return;
-    if (count < 0) return refuse_import(id);
+    if (count < 0) return is_connection(id) && errno == ECONNRESET ? reset_connection(id) : refuse_import(id);
     stream.pending.consume(count);
     stream.owed += count;
   }
   if (stream.ended && stream.pending.empty()) {
+    if (stream.reset) {
+      reset_on_close(stream.sink);
+      resets_.emplace_back(Clock::now() + kResetDelay, std::move(stream.sink));
+    }
     // Closing would not tell a socket's peer while the other direction holds it open.
     if (stream.sink) ::shutdown(stream.sink.get(), SHUT_WR);
     imports_.erase(found);
-  } else if (stream.owed >= kWindow / 4) {
+  } else if (stream.owed >= window_of(id) / 4) {
     send(Type::kCredit, id, encode(Number{static_cast<uint32_t>(stream.owed)}));
     stream.owed = 0;
   }

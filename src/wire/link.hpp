@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <map>
 #include <optional>
 
@@ -13,6 +14,8 @@ namespace ironctl::wire {
 constexpr size_t kMaxPayload = size_t{4} << 20;
 // What a stream may have in flight. A reader that stalls holds up its own stream and no other.
 constexpr size_t kWindow = size_t{1} << 20;
+// Smaller, as there may be hundreds.
+constexpr size_t kConnectionWindow = size_t{256} << 10;
 
 // One end of the control socket: messages, and byte streams with flow control. It never blocks.
 // The peer is not trusted: one that breaks the rules is cut off, as if it had closed the socket.
@@ -45,11 +48,18 @@ class Link {
   void import_stream(uint32_t id, Fd sink);
   void import_stream(uint32_t id, Consumer consumer);
 
-  // Both ways, with each direction ending by itself. `greeting` is sent ahead of what the socket yields.
-  void attach_socket(uint32_t id, const Fd& socket, std::string_view greeting = {});
+  // Both ways, with each direction ending by itself, and a reset passed on as one. `greeting` is sent ahead
+  // of what the socket yields. A Unix socket cannot be reset, so `was_reset` is asked at its end.
+  void attach_socket(uint32_t id, const Fd& socket, std::string_view greeting = {},
+                     std::function<bool()> was_reset = {});
   // For one that the peer has attached and this end will not.
-  void refuse_connection(uint32_t id);
+  void refuse_connection(uint32_t id) { send(Type::kReset, id); }
   [[nodiscard]] size_t stream_count() const { return exports_.size() + imports_.size(); }
+  [[nodiscard]] size_t connection_count() const;
+  // Of the connections whose program at this end has stopped sending, the one that has waited longest for
+  // more. TCP does not tell whether that program has gone, so this is the one to give up for a new one.
+  [[nodiscard]] std::optional<uint32_t> longest_half_closed() const;
+  void reset_connection(uint32_t id);
 
   // Runs after each read and before anything that was read is delivered. By throwing it cuts the peer off.
   void set_gate(std::function<void()> gate) { gate_ = std::move(gate); }
@@ -74,6 +84,7 @@ class Link {
     ByteQueue bytes;
     size_t credit = kWindow;
     std::optional<size_t> left;  // set once the end is known
+    std::function<bool()> was_reset;
   };
   struct Import {
     Fd sink;
@@ -81,6 +92,8 @@ class Link {
     ByteQueue pending;
     size_t owed = 0;  // delivered, and not yet given back as credit
     bool ended = false;
+    bool reset = false;
+    Clock::time_point last_heard;
   };
 
   void receive();
@@ -88,6 +101,7 @@ class Link {
   void disconnect();
   void end_export(uint32_t id);
   void refuse_import(uint32_t id);
+  void on_reset(uint32_t id);
   void pump_export(uint32_t id);
   void pump_import(uint32_t id);
 
@@ -99,6 +113,8 @@ class Link {
   ByteQueue outgoing_;
   std::map<uint32_t, Export> exports_;
   std::map<uint32_t, Import> imports_;
+  // Sockets to reset, each at its time. They count as connections until then.
+  std::deque<std::pair<Clock::time_point, Fd>> resets_;
   std::string fault_;
 };
 

@@ -1,14 +1,15 @@
 #pragma once
 
-#include "wire/codec.hpp"
+#include "wire/network.hpp"
 
 // What the host and the guest's init say to each other. Both come from one build, so these may change freely.
 namespace ironctl::wire {
 
 // Changes with the format, to catch a guest from another build.
-constexpr uint32_t kProtocol = 4;
+constexpr uint32_t kProtocol = 5;
 
-// A frame's type. The first four are Link's own, and the session protocol relies on their values.
+// A frame's type. The first four and the last are Link's own, and the session protocol relies on their
+// values.
 enum class Type : uint32_t {
   // Either way. The id is a stream's.
   kData = 1,
@@ -30,7 +31,7 @@ enum class Type : uint32_t {
   kSignalled,
   kPong,         // carries the number of processes
   kBackground,   // output of processes that a command has left behind
-  kProxy,        // a program has connected to the proxy; the id is the new connection's
+  kArrival,      // a program has connected to the init; the id is the new connection's
   kExit,         // carries a wait status; some of the command's output may still follow
   kCancelled,    // none of the command's processes is left
   kCheckFailed,  // carries a Report that differs from the first one; the command has not run
@@ -48,6 +49,15 @@ enum class Type : uint32_t {
   // On the socket for files: see wire/files.hpp.
   kFileRequest,
   kFileReply,
+
+  // See wire/network.hpp.
+  kQuestion,    // to the host
+  kAnswer,      // to the guest
+  kOpenProxy,   // to the guest, when a sandbox with no network is allowed a host
+  kNoRedirect,  // to the host: the address in an answer leads nowhere
+
+  // Either way. A connection has broken, and both of its streams end.
+  kReset = 64,
 };
 
 struct Frame {
@@ -79,11 +89,9 @@ constexpr uint32_t hosts_connection(uint32_t count) {
 constexpr bool is_guests_connection(uint32_t id) {
   return id >> 30 == 2;
 }
-
-constexpr uint16_t kProxyPort = 61080;
-constexpr size_t kMaxConnections = 256;
-// Past this, new connections wait.
-constexpr size_t kMaxStreams = 2 * (kMaxConnections - 32);
+constexpr bool is_connection(uint32_t id) {
+  return id >= guests_connection(0);
+}
 
 constexpr std::string_view kGitConfigPath = "/dev/shm/.ironctl-gitconfig";
 constexpr std::string_view kGitIgnorePath = "/dev/shm/.ironctl-gitignore";
@@ -116,27 +124,18 @@ struct Setup {
   std::vector<CallRule> denied_to_commands;
   // Processes outlive the command that started them.
   bool lasting = false;
-  bool proxy = false;
   // For a sandbox that can write to the host.
   bool forbid_setid = false;
   // The init has a private directory, and answers FileRequests.
   bool covers = false;
   bool live_workspace = false;
   GitFiles git;
+  NetworkSetup network;
 
   void visit(auto& field) {
-    field(init_uid, command_uid, boot_capabilities, init_capabilities, denied_to_commands, lasting, proxy,
-          forbid_setid, covers, live_workspace, git);
+    field(init_uid, command_uid, boot_capabilities, init_capabilities, denied_to_commands, lasting,
+          forbid_setid, covers, live_workspace, git, network);
   }
-};
-
-// Asks for a connection to a port of the guest's loopback.
-struct Dial {
-  uint16_t port = 0;
-  // If it succeeds, the stream starts with one byte that says so.
-  bool confirm = false;
-
-  void visit(auto& field) { field(port, confirm); }
 };
 
 // gVisor counts a process under the uid that created it. So RLIMIT_NPROC misses the init and a command's

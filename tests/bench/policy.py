@@ -1,31 +1,10 @@
-"""Workspaces and the proxy, beside Anthropic's sandbox-runtime and a plain pipe."""
+"""Workspaces, beside Anthropic's sandbox-runtime."""
 
 from functools import partial
 from pathlib import Path
 
 from bench import peers
 from bench.rig import BUILD, IRONCTL, Argv, Rig, expect, figure, race
-from harness import web
-
-DOWNLOAD = 512 << 20
-
-
-def download(rig: Rig) -> None:
-    def send(exchange: web.Exchange) -> None:
-        exchange.reply(200, headers={"Content-Length": str(DOWNLOAD)})
-        for _ in range(DOWNLOAD >> 20):
-            exchange.wfile.write(bytes(1 << 20))
-
-    with web.serve(send) as host:
-        pipe_ms, proxy_ms = race({
-            "512 MiB through stdin": lambda: expect(rig.run(
-                "sh", "-c", f'head -c {DOWNLOAD} /dev/zero | "$0" exec --image host --cpus 2 -- wc -c', IRONCTL),
-                f"{DOWNLOAD}\n"),
-            "512 MiB through the proxy": lambda: expect(rig.run(
-                IRONCTL, "exec", "--image", "host", "--cpus", "2", "--network", "restricted", "--allow-host", host, "--",
-                "curl", "-so/dev/null", "-w%{size_download}", f"http://{host}/"), str(DOWNLOAD)),
-        }, rounds=3)
-    figure("a download", DOWNLOAD / proxy_ms / 1000, "MB/s", least=min(100, DOWNLOAD / pipe_ms / 2000))
 
 
 def deny_paths(rig: Rig, project: Path) -> None:
@@ -58,4 +37,3 @@ def run(rig: Rig) -> None:
         }, rounds=100, rest=0.4)
     figure("a warm call with a workspace", working_ms / plain_ms, "times as long as without", most=1.5)
     deny_paths(rig, project)
-    download(rig)

@@ -10,10 +10,11 @@ import pytest
 
 from driver import BUILD, ORDINARY_UID, Ironctl
 from harness import web
+from harness.internet import Internet
 from harness.processes import eventually
 
-PROGRAMS = ["ironctl", "ironctl-sh", "ironctl-image", "ironctl-http", "ironctl-guest", "ironctl-probe", "builtin.tar",
-            "builtin.sha256", "tests/probe"]
+PROGRAMS = ["ironctl", "ironctl-sh", "ironctl-image", "ironctl-http", "ironctl-guest", "ironctl-probe", "ironctl-tls",
+            "builtin.tar", "builtin.sha256", "tests/probe"]
 
 
 def pytest_addoption(parser):
@@ -95,6 +96,14 @@ def serve():
     """Starts servers on loopback for the length of a test."""
     with contextlib.ExitStack() as stack:
         yield lambda handle: stack.enter_context(web.serve(handle))
+
+
+@pytest.fixture
+def internet(scratch):
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    folder.chmod(0o755)
+    with Internet(folder) as pretence:
+        yield pretence
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ SMALL = ("--memory", "128m", "--pids", "32", "--tmp-size", "4m")
 PROMISES = {
     "kernel", "user", "capabilities", "system calls", "read-only root", "init", "host file", "own folders", "denied path",
     "read-only mount", "unix socket", "fifo", "host variable", "host process", "host network", "other sandbox",
-    "processes", "disk", "memory", "time",
+    "processes", "disk", "memory", "time", "secret",
 }
 
 # For the wrappers around runsc.

@@ -1,48 +1,63 @@
-// A request to the proxy, from its bytes to the verdict and to what would be sent on. Nothing connects.
+// What a client and a server send, from their bytes to the verdicts and to what would be sent on. Nothing
+// connects. The input is the client's bytes, then "====", then the server's.
 #include "base/text.hpp"
-#include "egress/http_request.hpp"
+#include "egress/inspection.hpp"
+#include "egress/names.hpp"
+#include "egress/ssh_agent.hpp"
 #include "target.hpp"
 
 namespace ironctl::fuzz {
 namespace {
 
-struct Reading {
-  Endpoint target;
-  bool tunnel = false;
-  std::string head;
-  // As it would be sent on. Nothing if it turned out malformed.
-  std::optional<std::string> rest;
+constexpr std::string_view kValue = "SECRETVALUE";
+constexpr std::string_view kPlaceholder = "placeholder";
+
+struct Outcome {
+  std::string to_server;
+  std::string to_client;
 };
 
-std::optional<Reading> read_request(std::string_view bytes, size_t piece) {
-  const auto next = [&] {
-    const std::string_view taken = bytes.substr(0, piece);
-    bytes.remove_prefix(taken.size());
-    return taken;
+// One side speaks, a piece at a time, and then the other.
+Outcome converse(std::string_view requests, std::string_view responses, size_t piece) {
+  const std::vector hosts{HostRule::parse("one.example")};
+  const EgressRules rules = EgressRules::of(
+      {.allow_urls = {UrlRule::parse("GET,POST https://one.example/a/**")}, .secrets = {{.hosts = hosts}}});
+  const Inspection inspection{rules, Endpoint::parse("one.example:443"), true,
+                              [](const Traffic& /*news*/) {}};
+  Conversation conversation(
+      {.target = inspection.target, .secure = true, .inspect = [&](HttpHead& request) {
+         return inspection.admit(request, {{"A", hosts, std::string(kPlaceholder), std::string(kValue)}});
+       }});
+  Side client;
+  Side server;
+  Outcome outcome;
+  const auto drain = [&] {
+    const bool moved = !client.out.empty() || !server.out.empty();
+    outcome.to_client += std::exchange(client.out, {}).view();
+    outcome.to_server += std::exchange(server.out, {}).view();
+    return moved;
   };
-  ProxyRequest request;
-  for (bool whole = false; !whole;) {
-    const auto progress =
-        bytes.empty() ? std::nullopt : unless_refused([&] { return request.read_head(next()); });
-    if (!progress) return std::nullopt;
-    whole = *progress;
-  }
-  if (request.is_tunnel()) return Reading{request.target(), true, "", request.take_unread().append(bytes)};
-  // For an upstream proxy the address stays absolute, so the head can be read again.
-  const Upstream upstream;
-  return Reading{request.target(), false, request.head_for(&upstream), unless_refused([&] {
-                   std::string body = request.body_from("");
-                   while (!bytes.empty()) body += request.body_from(next());
-                   return body;
-                 })};
+  unless_refused([&] {
+    for (auto [side, bytes] : {std::pair(&client, requests), std::pair(&server, responses)}) {
+      for (; !bytes.empty(); bytes.remove_prefix(std::min(piece, bytes.size()))) {
+        side->in.append(bytes.substr(0, piece));
+        for (conversation.advance(client, server); drain() && outcome.to_client.size() < kMiB;)
+          conversation.advance(client, server);
+      }
+    }
+    return true;
+  });
+  drain();
+  return outcome;
 }
 
-void check_head(std::string_view head, const Endpoint& target) {
+void check_head(std::string_view head) {
   const std::string_view whole = head;
-  require(head.find("\r\n\r\n") == head.size() - 4, "a head ends at its first empty line", whole);
-  const std::string_view first = take_until(head, "\r\n");
-  require(split(first, ' ').size() == 3 && first.find_first_of({"\r\n\t\0", 4}) == std::string_view::npos,
-          "the request line has three words", whole);
+  const std::vector<std::string> words = split(take_until(head, "\r\n"), ' ');
+  require(words.size() == 3 && (words[0] == "GET" || words[0] == "POST"), "the method is an allowed one",
+          whole);
+  const std::string path = percent_decoded(words[1].substr(0, words[1].find('?'))) + "/";
+  require(path.starts_with("/a/") && !contains(path, "/../"), "the path is an allowed one", whole);
   int hosts = 0;
   int framings = 0;
   while (head != "\r\n") {
@@ -50,15 +65,28 @@ void check_head(std::string_view head, const Endpoint& target) {
     require(line.find_first_of("\r\n\0", 0, 3) == std::string::npos && line[0] != ' ' && line[0] != '\t',
             "every server sees the same lines", whole);
     const std::string name(trim(std::string_view(line).substr(0, line.find(':'))));
-    if (name == "host") {
-      require(Endpoint::parse(trim(std::string_view(line).substr(5))).host == target.host,
-              "Host is the host that was judged", whole);
-      ++hosts;
-    }
+    require(name != "host" || line == "host: one.example", "Host is the host that was judged", whole);
+    hosts += name == "host" ? 1 : 0;
     framings += name == "content-length" || name == "transfer-encoding" ? 1 : 0;
     require(name != "proxy-authorization", "the client's credentials stay here", whole);
   }
   require(hosts == 1 && framings <= 1, "there is one Host, and one way to find the body's end", whole);
+}
+
+void check_requests(const std::string& sent) {
+  wire::ByteQueue rest;
+  rest.append(sent);
+  while (!rest.empty()) {
+    const std::string before(rest.view());
+    HttpReader reader(HttpReader::Kind::kRequest);
+    const auto head = unless_refused([&] { return reader.read_head(rest); });
+    require(head && *head, "what is sent on is HTTP", sent);
+    check_head(before.substr(0, before.size() - rest.size()));
+    if (head && *head && !(*head)->upgrade.empty()) return;
+    std::string body;
+    reader.read_body(rest, body);
+    if (!reader.is_done()) return;
+  }
 }
 
 void check_verdicts(const Endpoint& target) {
@@ -76,37 +104,43 @@ void check_verdicts(const Endpoint& target) {
     require(!target.host.starts_with(start), "allow permits only public addresses", target.text());
 }
 
+// As a SOCKS client's name, a request to the proxy, a DNS question, and requests to the SSH agent.
+void read_in_other_ways(std::string_view input) {
+  if (const auto named = unless_refused([&] { return Endpoint::from_host(input, 443); }))
+    check_verdicts(*named);
+  Side client;
+  client.in.append(input);
+  const auto target = unless_refused([&] {
+    return HttpReader(HttpReader::Kind::kRequest).read_head(client.in).value_or(HttpHead()).proxy_target();
+  });
+  if (target) check_verdicts(*target);
+  if (const auto question = DnsQuestion::parse(input)) {
+    require(question->answer(IpAddress()).size() <= input.size() + 28,
+            "an answer is hardly longer than its question");
+    if (!question->name.host.empty()) check_verdicts(question->name);
+  }
+  Side agent;
+  client = {};
+  client.in.append(input);
+  unless_refused([&] { return SshAgentFilter()(client, agent), true; });
+  require(agent.out.empty() || contains("\x0b\x0d\x1b", agent.out.view().substr(4, 1)),
+          "the agent is only asked to list and sign");
+}
+
 }  // namespace
 
 void test(std::string_view input) {
-  // A SOCKS client's name, and an upstream proxy's answer.
-  if (const auto named = unless_refused([&] { return Endpoint::from_host(input, 443); }))
-    check_verdicts(*named);
-  if (const auto status = unless_refused([&] { return response_status(input); }))
-    require(*status <= 999, "a status has three digits");
-
-  const auto whole = read_request(input, input.size());
-  const auto trickled = read_request(input, 1 + input.size() % 7);
-  require(whole.has_value() == trickled.has_value(), "it does not matter how a head arrives");
-  if (!whole || !trickled) return;
-  require(whole->target.text() == trickled->target.text() && whole->head == trickled->head,
-          "it does not matter how a head arrives", whole->head + trickled->head);
-  require(whole->target.port != 0, "a target has a port");
-  check_verdicts(whole->target);
-  if (whole->tunnel) {
-    require(whole->rest == trickled->rest && input.ends_with(whole->rest.value_or("")),
-            "a tunnel loses nothing that follows the head");
-    return;
-  }
-  check_head(whole->head, whole->target);
-  for (const auto& rest : {whole->rest, trickled->rest}) {
-    if (!rest) continue;
-    const std::string sent = whole->head + *rest;
-    const auto reread = read_request(sent, sent.size());
-    require(reread && reread->head == whole->head && reread->rest, "what is sent on is the same request",
-            sent);
-    if (!contains(whole->head, "\r\nTransfer-Encoding: chunked\r\n"))
-      require(reread && reread->rest == rest, "no second request follows the body", sent);
+  read_in_other_ways(input);
+  std::string_view responses = input;
+  const std::string_view requests = take_until(responses, "====");
+  for (const size_t piece : {input.size(), 1 + input.size() % 7}) {
+    const Outcome outcome = converse(requests, responses, piece);
+    check_requests(outcome.to_server);
+    // A WebSocket's frame headers, or two responses, can spell it out between them.
+    const bool is_one_response =
+        outcome.to_client.rfind("HTTP/1.") == 0 && !contains(outcome.to_client, " 101 ");
+    require(!is_one_response || contains(requests, kValue) || !contains(outcome.to_client, kValue),
+            "the client never gets the value", outcome.to_client);
   }
 }
 

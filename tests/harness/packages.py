@@ -27,8 +27,8 @@ def wheel() -> bytes:
     return output.getvalue()
 
 
-def answer(exchange: Exchange, git_dir: Path | None = None) -> None:
-    manifest = {"name": "demo", "version": "1.0.0", "dist": {"tarball": f"http://{exchange.headers['Host']}/demo.tgz"}}
+def answer(exchange: Exchange, git_dir: Path | None = None, scheme: str = "http") -> None:
+    manifest = {"name": "demo", "version": "1.0.0", "dist": {"tarball": f"{scheme}://{exchange.headers['Host']}/demo.tgz"}}
     pages = {
         "/simple/demo/": f'<a href="/{WHEEL}">{WHEEL}</a>'.encode(),
         f"/{WHEEL}": wheel(),

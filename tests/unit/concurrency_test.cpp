@@ -286,20 +286,21 @@ TEST(Concurrency, TwoThreadsCopyAndCompareATreeWithoutGapOrOverlap) {
 
 TEST(Concurrency, EachProxyConnectionGetsItsOwnVerdict) {
   std::signal(SIGPIPE, SIG_IGN);
-  const std::array listeners{listen_on_loopback(0), listen_on_loopback(0)};
-  const auto target = [&](size_t i) { return fmt::format("127.0.0.1:{}", port_of(listeners.at(i % 2))); };
+  const Fd listener = listen_on_loopback(0);
+  const auto target = [&](size_t i) {
+    return fmt::format("{}:{}", i % 2 == 0 ? "127.0.0.1" : "unlisted.test", port_of(listener));
+  };
   const Policy policy{.network = Network::kRestricted, .allow_hosts = {HostRule::parse(target(0))}};
   std::optional<Gateway> gateway;
   auto [ours, theirs] = make_socket_pair();
-  wire::Link host(std::move(ours), [&](const wire::Frame& frame) { gateway->accept(frame.id); });
-  // The port that is not allowed is first tried in the guest.
-  wire::Link guest(std::move(theirs), [&](const wire::Frame& dial) { guest.refuse_connection(dial.id); });
+  wire::Link host(std::move(ours), [&](const wire::Frame& frame) { gateway->handle(frame); });
+  wire::Link guest(std::move(theirs), nullptr);
   gateway.emplace(policy, host);
 
   std::array<std::string, 16> answers;
   for (uint32_t i = 0; i < answers.size(); ++i) {
     const uint32_t id = wire::guests_connection(i);
-    guest.send(wire::Type::kProxy, id);
+    guest.send(wire::Type::kArrival, id, wire::encode(wire::Arrival()));
     guest.import_stream(id, [&answer = answers.at(i)](std::string_view bytes) { answer += bytes; });
     guest.send(wire::Type::kData, id, fmt::format("CONNECT {} HTTP/1.1\r\n\r\n", target(i)));
   }

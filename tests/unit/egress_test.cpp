@@ -1,4 +1,4 @@
-#include "egress/http_request.hpp"
+#include "egress/names.hpp"
 #include "egress/rules.hpp"
 #include "runtime/id_map.hpp"
 #include "support.hpp"
@@ -39,7 +39,7 @@ TEST(Egress, AllowReachesOnlyPublicAddressesHoweverTheyAreSpelled) {
                            "2002:c0a8:1::"}) {
     const Endpoint target = Endpoint::from_host(host, 80);
     EXPECT_FALSE(open.permits(target)) << host;
-    EXPECT_FALSE(open.permits_resolved(target.address.value(), 80)) << host;
+    EXPECT_FALSE(open.permits_resolved(target, target.address.value())) << host;
   }
   for (const char* host :
        {"1.1.1.1", "172.32.0.1", "100.128.0.1", "2606:4700::1", "64:ff9b::101:101", "example.com"}) {
@@ -58,8 +58,8 @@ TEST(Egress, RestrictedMatchesWholeNamesAndPorts) {
                              "badexample.org:443", "a.example.org:80", "10.0.0.5:80", "1.1.1.1:80"}) {
     EXPECT_FALSE(some.permits(Endpoint::parse(target))) << target;
   }
-  EXPECT_TRUE(some.permits_resolved(IpAddress::parse("10.0.0.5").value(), 8080));
-  EXPECT_FALSE(some.permits_resolved(IpAddress::parse("10.0.0.6").value(), 8080));
+  EXPECT_TRUE(some.permits_resolved(Endpoint::parse("a.test:8080"), IpAddress::parse("10.0.0.5").value()));
+  EXPECT_FALSE(some.permits_resolved(Endpoint::parse("a.test:8080"), IpAddress::parse("10.0.0.6").value()));
 }
 
 TEST(Egress, RefusesPatternsThatAreNoHosts) {
@@ -69,24 +69,59 @@ TEST(Egress, RefusesPatternsThatAreNoHosts) {
   }
 }
 
-TEST(ProxyRequest, PassesOnOneRequestInAnyPieces) {
-  const std::string sent =
-      "POST http://A.com?q HTTP/1.1\r\nHost: b\r\nProxy-Authorization: x\r\nX: y\r\nTransfer-Encoding: "
-      "chunked\r\n\r\n"
-      "2;note\r\nhi\r\n0\r\n\r\nGET http://b/ HTTP/1.1\r\n\r\n";
-  const std::string head =
-      "POST /?q HTTP/1.1\r\nHost: a.com\r\nConnection: close\r\nTransfer-Encoding: chunked\r\nX: y\r\n\r\n";
-  ProxyRequest whole;
-  ASSERT_TRUE(whole.read_head(sent));
-  EXPECT_EQ(whole.head_for(nullptr), head);
-  EXPECT_EQ(whole.body_from(""), "2\r\nhi\r\n0\r\n\r\n");
+TEST(UrlRule, MatchesMethodsAndWholeSegments) {
+  const UrlRule rule = UrlRule::parse(" get, Head  HTTPS://*.A.test/repos/*/v*/**");
+  EXPECT_EQ(rule.text(), "GET,HEAD https://*.a.test/repos/*/v*/**");
+  const Endpoint host = Endpoint::parse("api.a.test:443");
+  for (const char* path :
+       {"/repos/x/v1", "/repos/x/v1/", "/repos/x/v/a/b", "/%72epos/x/v1", "/repos/x/v1/a%2fb"})
+    EXPECT_TRUE(rule.matches("GET", true, host, path)) << path;
+  for (const char* path :
+       {"/repos/x", "/repos/x/y/v1", "/reposx/x/v1", "/Repos/x/v1", "/repos/x%2fy/v1", "/repos%2fx/v1",
+        "/repos/x/v1/..", "/repos/x/v1/.%2E/a", "/repos/x/v1/..;a/", "/repos/x/v1/%252e%252e",
+        "/repos/x/v1/a\\..", "/repos/x/v1//a", "/repos/x/v1/%00", "/repos/../v1", "*", ""})
+    EXPECT_FALSE(rule.matches("GET", true, host, path)) << path;
+  EXPECT_FALSE(rule.matches("POST", true, host, "/repos/x/v1"));
+  EXPECT_FALSE(rule.matches("GET", false, host, "/repos/x/v1"));
+  EXPECT_FALSE(rule.matches("GET", true, Endpoint::parse("api.a.test:444"), "/repos/x/v1"));
+  for (const char* text :
+       {"https://a.test/", "GET a.test/", "GET https://a.test", "GET https://a.test/a**",
+        "GET https://a.test/?a", "GET https://u@a.test/", "G3T https://a.test/", "GET https://a.test/../a"})
+    EXPECT_THROW(UrlRule::parse(text), Error) << text;
+}
 
-  ProxyRequest slow;
-  size_t at = 0;
-  while (!slow.read_head(sent.substr(at++, 1))) continue;
-  std::string body;
-  for (; at < sent.size(); ++at) body += slow.body_from(sent.substr(at, 1));
-  EXPECT_EQ(body, "1\r\nh\r\n1\r\ni\r\n0\r\n\r\n");
+TEST(Egress, AUrlRuleNarrowsEveryPortThatIsNotAllowedByItsNumber) {
+  const EgressRules narrowed =
+      EgressRules::of({.network = Network::kAllow,
+                       .allow_hosts = {HostRule::parse("a.test"), HostRule::parse("a.test:22"),
+                                       HostRule::parse("a.test:443")},
+                       .allow_urls = {UrlRule::parse("GET https://a.test/**")}});
+  for (const char* target : {"a.test:443", "a.test:80", "A.test.:8443"})
+    EXPECT_TRUE(narrowed.narrows(Endpoint::parse(target))) << target;
+  for (const char* target : {"a.test:22", "b.a.test:443"})
+    EXPECT_FALSE(narrowed.inspects(Endpoint::parse(target))) << target;
+}
+
+TEST(Dns, AnswersOnlyWhatWasAsked) {
+  using namespace std::string_literals;
+  const std::string name = "\1A\4test\0"s;
+  const auto query = [&](char type) { return "id\1\0\0\1\0\0\0\0\0\1"s + name + '\0' + type + "\0\1extra"s; };
+  NameTable names;
+  const auto address = names.address_for("a.test");
+  EXPECT_EQ(address.value().text(), "127.77.0.1");
+  EXPECT_EQ(names.address_for("a.test"), address);
+  EXPECT_EQ(names.name_at(0x7f4d0001), "a.test");
+  for (const uint32_t other : {0x7f4d0000U, 0x7f4d0002U, 0x7f000001U})
+    EXPECT_EQ(names.name_at(other), std::nullopt);
+
+  const DnsQuestion question = DnsQuestion::parse(query(1)).value();
+  EXPECT_EQ(question.name.host, "a.test");
+  EXPECT_EQ(question.answer(address),
+            "id\x81\x80\0\1\0\1\0\0\0\0"s + name + "\0\1\0\1\xc0\x0c\0\1\0\1\0\0\0\x3c\0\4\x7f\x4d\0\1"s);
+  EXPECT_EQ(question.no_such_name()[3], '\x83');
+  EXPECT_EQ(DnsQuestion::parse(query(28)).value().answer(address)[7], 0);
+  for (size_t size = 0; size < question.echo.size(); ++size)
+    EXPECT_FALSE(DnsQuestion::parse(query(1).substr(0, size))) << size;
 }
 
 TEST(GitConfig, KeepsOnlyWhatRunsNothing) {
@@ -105,14 +140,6 @@ TEST(IdMap, ExchangesTwoIdsAndKeepsTheRest) {
   EXPECT_THAT(exchange_ids({{0, 0, 100}}, 50, 0),
               ElementsAre(IdRange{50, 0, 1}, IdRange{0, 50, 1}, IdRange{1, 1, 49}, IdRange{51, 51, 49}));
   EXPECT_TRUE(exchange_ids({{0, 0, 1}}, 65532, 0).empty());
-}
-
-TEST(ProxyRequest, TakesAnEmptyChunkedBodyByteByByte) {
-  ProxyRequest request;
-  ASSERT_TRUE(request.read_head("PUT http://a.com/ HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"));
-  std::string body;
-  for (const char byte : std::string("0\r\n\r\n")) body += request.body_from({&byte, 1});
-  EXPECT_EQ(body, "0\r\n\r\n");
 }
 
 }  // namespace

@@ -48,13 +48,16 @@ class FakeGuest {
     auto [hosts, guests] = make_socket_pair();
     link_.emplace(std::move(guests), [this](const wire::Frame& frame) { received.push_back(frame); });
     const SandboxPlan::Host host{.root = {.private_mounts = {{GuestPath("/own")}}}};
-    return std::make_unique<Sandbox>(
-        Sandbox::Parts{.plan = std::make_shared<SandboxPlan>(
-                           plan_sandbox(policy, lifetime, {.name = "fake", .shell = "/bin/sh"}, host)),
-                       .link = std::make_unique<wire::Link>(std::move(hosts), nullptr),
-                       .container = std::make_unique<FakeContainer>(*this),
-                       .containment = "contained",
-                       .now = std::move(now)});
+    const auto plan = std::make_shared<SandboxPlan>(
+        plan_sandbox(policy, lifetime, {.name = "fake", .shell = "/bin/sh"}, host));
+    auto link = std::make_unique<wire::Link>(std::move(hosts), nullptr);
+    auto gateway = std::make_unique<Gateway>(plan->policy, *link);
+    return std::make_unique<Sandbox>(Sandbox::Parts{.plan = plan,
+                                                    .link = std::move(link),
+                                                    .gateway = std::move(gateway),
+                                                    .container = std::make_unique<FakeContainer>(*this),
+                                                    .containment = "contained",
+                                                    .now = std::move(now)});
   }
 
   void watch(Poller& poller) {

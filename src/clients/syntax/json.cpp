@@ -92,7 +92,7 @@ std::vector<Edit> spell_json(const Change& change) {
   const std::string value = one_line ? on_one_line(change.item) : on_lines(change.item, margin, step);
   if (change.old != nullptr) return only({change.old->begin, change.old->end, value});
 
-  std::string member = string_literal(change.item.key) + ": " + value;
+  std::string member = parent.is_list() ? value : string_literal(change.item.key) + ": " + value;
   const size_t last = parent.items.empty() ? parent.begin + 1 : model.end;
   if (one_line) return only({last, last, (parent.items.empty() ? "" : ", ") + member});
   // Comments before the closing brace stay with what they follow.

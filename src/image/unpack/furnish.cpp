@@ -42,6 +42,9 @@ void furnish(RootfsBuilder& builder) {
   if (!hosts || (S_ISREG(hosts->status.st_mode) && hosts->status.st_size == 0)) {
     builder.add({.name = "/etc/hosts", .mode = 0644}, "127.0.0.1 localhost sandbox\n::1 localhost\n");
   }
+  // Or glibc gives only the first of localhost's two addresses.
+  if (!builder.root().find("/etc/host.conf", false))
+    builder.add({.name = "/etc/host.conf", .mode = 0644}, "multi on\n");
 }
 
 }  // namespace ironctl
