@@ -155,6 +155,7 @@ UNNOTICED = {
     "unix socket": "flags[flags.index('--host-uds=none')] = '--host-uds=open'",
     "fifo": "flags[flags.index('--host-fifo=none')] = '--host-fifo=open'",
     "disk": "mounts[1]['options'].pop()",
+    "secret": "import glob; bind(glob.glob(canaries + '/file-*')[0], '/tmp/token')",
     # The watchdog reads the memory of the first process that looks like gVisor's kernel.
     "memory": """import subprocess
     subprocess.Popen(['runsc-sandbox', '600'], executable='/bin/sleep', pass_fds=[os.memfd_create('runsc-memory')],
