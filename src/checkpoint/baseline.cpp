@@ -7,8 +7,8 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "checkpoint/git_files.hpp"
 #include "wire/codec.hpp"
+#include "workspace/git_files.hpp"
 
 namespace ironctl {
 namespace {

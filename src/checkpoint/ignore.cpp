@@ -12,8 +12,8 @@
 #include "base/path.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "checkpoint/git_files.hpp"
 #include "workspace/git.hpp"
+#include "workspace/git_files.hpp"
 
 namespace ironctl {
 

@@ -4,7 +4,7 @@
 
 #include "base/locations.hpp"
 #include "base/text.hpp"
-#include "checkpoint/git_files.hpp"
+#include "workspace/git_files.hpp"
 #include "workspace/hook_directories.hpp"
 
 namespace ironctl {

@@ -10,8 +10,8 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "checkpoint/git_files.hpp"
 #include "checkpoint/ignore.hpp"
+#include "workspace/git_files.hpp"
 
 namespace ironctl {
 namespace {

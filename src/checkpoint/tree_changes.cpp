@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "checkpoint/git_files.hpp"
+#include "workspace/git_files.hpp"
 
 namespace ironctl {
 namespace {

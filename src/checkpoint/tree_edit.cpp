@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "checkpoint/git_files.hpp"
 #include "checkpoint/line_diff.hpp"
+#include "workspace/git_files.hpp"
 
 namespace ironctl {
 namespace {

@@ -12,7 +12,7 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "checkpoint/git_files.hpp"
+#include "workspace/git_files.hpp"
 
 namespace ironctl {
 namespace {

@@ -6,9 +6,9 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "checkpoint/git_files.hpp"
 #include "checkpoint/protection.hpp"
 #include "workspace/git.hpp"
+#include "workspace/git_files.hpp"
 
 namespace ironctl {
 namespace {

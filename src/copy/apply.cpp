@@ -7,10 +7,10 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "checkpoint/git_files.hpp"
 #include "checkpoint/ignore.hpp"
 #include "checkpoint/protection.hpp"
 #include "copy/commits.hpp"
+#include "workspace/git_files.hpp"
 
 namespace ironctl {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "base/owned_dir.hpp"
 #include "base/process.hpp"
-#include "copy/refs.hpp"
+#include "checkpoint/refs.hpp"
 
 namespace ironctl {
 

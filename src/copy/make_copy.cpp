@@ -9,7 +9,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "checkpoint/git_files.hpp"
+#include "workspace/git_files.hpp"
 
 namespace ironctl {
 namespace {

@@ -7,7 +7,6 @@ copy_lib = static_library(
   'patch.cpp',
   'private_copy.cpp',
   'prune.cpp',
-  'refs.cpp',
   'sync.cpp',
   'thin_copy.cpp',
   dependencies: [checkpoint, patch_libraries],

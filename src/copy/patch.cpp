@@ -9,8 +9,8 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "checkpoint/git_files.hpp"
 #include "checkpoint/line_diff.hpp"
+#include "workspace/git_files.hpp"
 
 namespace ironctl {
 namespace {

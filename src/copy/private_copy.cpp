@@ -7,8 +7,8 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "checkpoint/git_files.hpp"
 #include "copy/thin_copy.hpp"
+#include "workspace/git_files.hpp"
 
 namespace ironctl {
 namespace {

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "checkpoint/git_files.hpp"
+#include "checkpoint/refs.hpp"
 #include "copy/commits.hpp"
-#include "copy/refs.hpp"
 #include "copy/thin_copy.hpp"
+#include "workspace/git_files.hpp"
 
 namespace ironctl {
 namespace {

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "checkpoint/git_files.hpp"
-#include "copy/refs.hpp"
+#include "checkpoint/refs.hpp"
+#include "workspace/git_files.hpp"
 
 namespace ironctl {
 namespace {

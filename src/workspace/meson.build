@@ -7,6 +7,7 @@ workspace_lib = static_library(
   'file_version.cpp',
   'git.cpp',
   'git_config.cpp',
+  'git_files.cpp',
   'guard.cpp',
   'hidden_paths.cpp',
   'hook_directories.cpp',

@@ -1,10 +1,10 @@
 #include <random>
 
-#include "checkpoint/git_files.hpp"
 #include "checkpoint/line_diff.hpp"
+#include "checkpoint/refs.hpp"
 #include "checkpoint/undo.hpp"
-#include "copy/refs.hpp"
 #include "support.hpp"
+#include "workspace/git_files.hpp"
 
 namespace ironctl {
 namespace {

@@ -1,10 +1,10 @@
-#include "copy/refs.hpp"
+#include "checkpoint/refs.hpp"
 
 #include <algorithm>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "checkpoint/git_files.hpp"
+#include "workspace/git_files.hpp"
 
 namespace ironctl {
 namespace {

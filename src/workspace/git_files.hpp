@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-// What checkpoints need to know of git's own files. Nothing here runs git, and all input may be hostile.
+// What ironctl needs to know of git's own files. Nothing here runs git, and all input may be hostile.
 namespace ironctl {
 
 constexpr uint64_t kMaxGitIndex = uint64_t{512} << 20;

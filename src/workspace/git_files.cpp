@@ -1,4 +1,4 @@
-#include "checkpoint/git_files.hpp"
+#include "workspace/git_files.hpp"
 
 #include <unistd.h>
 #include <xxhash.h>
