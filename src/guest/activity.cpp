@@ -54,6 +54,10 @@ void Activity::follow(wire::WatchList list) {
   has_processes_ = true;
 }
 
+void Activity::follow_too(const std::vector<std::string>& directories) {
+  listed_.insert(listed_.end(), directories.begin(), directories.end());
+}
+
 void Activity::watch_directory(const std::string& path) {
   if (is_guarded(path)) add_watch(path);
 }

@@ -20,6 +20,7 @@ class Activity {
   explicit Activity(const wire::Setup& setup);
 
   void follow(wire::WatchList list);
+  void follow_too(const std::vector<std::string>& directories);
   // Keeps an eye on a directory that a cover is about to lie on, as a process may be inside it already.
   void watch_directory(const std::string& path);
 

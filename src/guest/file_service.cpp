@@ -12,6 +12,7 @@
 
 #include "guest/identity.hpp"
 #include "guest/lineage.hpp"
+#include "guest/open_files.hpp"
 
 namespace ironctl::guest {
 namespace {
@@ -28,19 +29,6 @@ constexpr milliseconds kLateSearchInterval{2000};
 Activity::RealTime change_time(const struct stat& status) {
   return Activity::RealTime(std::chrono::seconds(status.st_ctim.tv_sec) +
                             std::chrono::nanoseconds(status.st_ctim.tv_nsec));
-}
-
-bool has_inotify_instance(pid_t pid) {
-  const std::string path = "/proc/" + std::to_string(pid) + "/fd";
-  const std::unique_ptr<DIR, int (*)(DIR*)> descriptors(::opendir(path.c_str()), ::closedir);
-  while (const dirent* entry = descriptors ? ::readdir(descriptors.get()) : nullptr) {
-    std::array<char, 32> target{};
-    const ssize_t size =
-        ::readlinkat(::dirfd(descriptors.get()), entry->d_name, target.data(), target.size());
-    const std::string_view text(target.data(), std::max<ssize_t>(size, 0));
-    if (text.starts_with("anon_inode:") && text.find("inotify") != std::string_view::npos) return true;
-  }
-  return false;
 }
 
 void remove_changed_since(const std::string& directory, dev_t device, Activity::RealTime time) {
@@ -78,16 +66,20 @@ wire::FileReply FileService::answer(wire::FileRequest request) {
   activity_.collect();
   for (const std::string& path : request.found) activity_.attribute(path);
   if (request.covers) {
+    std::optional<std::set<std::string>> in_use;
     reply.failed = covers_.arrange(*request.covers, [&](const wire::Cover& cover) {
       struct stat status {};
       const bool is_directory = ::lstat(cover.path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
       if (is_directory && cover.kind == wire::Cover::Kind::kBind) activity_.watch_directory(cover.path);
       if (cover.kind != wire::Cover::Kind::kMask) return;
       reply.made.push_back(cover.path);
-      if (is_directory || !activity_.is_observed(cover.path)) reply.unobserved.push_back(cover.path);
+      if (!in_use) in_use = files_in_use();
+      if (is_directory || !activity_.is_observed(cover.path) || in_use->contains(cover.path))
+        reply.unobserved.push_back(cover.path);
     });
   }
   if (request.watch) activity_.follow(std::move(*request.watch));
+  activity_.follow_too(request.watch_too);
   announce(request.announce);
   activity_.collect();
   if (request.command_ended) activity_.forget_unwatched();

@@ -2,10 +2,12 @@
 //
 // git never writes a file in place: it renames a new one over it, or removes it and creates it again. Both
 // fail with EBUSY on a mount point, and the sandbox's own version of a protected file is one. Only then does
-// this step in, and write in place. It gives git no right that any command lacks.
+// this step in, and write in place. A file that git has removed stays there, emptied, and is hidden from git.
+// It gives git no right that any command lacks.
 //
 // It must load beside any libc, so it is linked to none, and uses only symbols that all of them have.
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -14,6 +16,9 @@
 #include <cerrno>
 #include <cstdarg>
 #include <cstdlib>
+#include <cstring>
+
+#include "wire/removed_file.hpp"
 
 namespace {
 
@@ -35,29 +40,30 @@ bool copy_in_place(const char* from, const char* to) {
   return copied;
 }
 
-// The one that unlink() has just emptied in place of removing it.
-struct EmptiedFile {
-  dev_t device;
-  ino_t inode;
-};
-
-EmptiedFile& emptied_file() {
-  static EmptiedFile file;  // a preloaded function has no other place for state
-  return file;
+bool is_removed(int directory, const char* path) {
+  struct stat status {};
+  return ::syscall(SYS_newfstatat, directory, path, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+         ironctl::wire::counts_as_removed(status);
 }
 
-int open_or_take_emptied(const char* path, int flags, va_list rest) {
+// To examine every file that git lists would double its time. These are the names that protected files have.
+bool can_be_hidden(const char* path) {
+  const char* slash = ::strrchr(path, '/');
+  const char* name = slash == nullptr ? path : slash + 1;
+  const auto starts_with = [&](const char* start) { return ::strncmp(name, start, ::strlen(start)) == 0; };
+  return starts_with(".") || starts_with("settings.") || starts_with("opencode.");
+}
+
+int open_or_take_removed(const char* path, int flags, va_list rest) {
   const bool creates = (flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE;
   const mode_t mode = creates ? va_arg(rest, mode_t) : 0;
   const int file = open_file(path, flags, mode);
   if (file >= 0 || errno != EEXIST) return file;
-  struct stat status {};
-  if (::syscall(SYS_newfstatat, AT_FDCWD, path, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
-      status.st_dev != emptied_file().device || status.st_ino != emptied_file().inode) {
+  if (!is_removed(AT_FDCWD, path)) {
     errno = EEXIST;
     return -1;
   }
-  emptied_file() = {};
+  ::syscall(SYS_utimensat, AT_FDCWD, path, nullptr, 0);
   ::syscall(SYS_fchmodat, AT_FDCWD, path, mode & 0755);
   return open_file(path, flags & ~O_EXCL, mode);
 }
@@ -77,6 +83,13 @@ int git_rename(const char* from, const char* to) asm("rename");
 int git_unlink(const char* path) asm("unlink");
 int git_open(const char* path, int flags, ...) asm("open");
 int git_open64(const char* path, int flags, ...) asm("open64") __attribute__((alias("open")));
+int git_rmdir(const char* path) asm("rmdir");
+// Only glibc's git calls these. There `readdir` is a second name for the real one, which spares a need for
+// dlsym.
+dirent* git_readdir(DIR* directory) asm("readdir64");
+dirent* real_readdir(DIR* directory) asm("readdir");
+int git_lstat(const char* path, struct stat* status) asm("lstat64");
+int git_old_lstat(int version, const char* path, struct stat* status) asm("__lxstat64");
 }
 
 int git_rename(const char* from, const char* to) {
@@ -90,19 +103,53 @@ int git_rename(const char* from, const char* to) {
 int git_unlink(const char* path) {
   if (::syscall(SYS_unlinkat, AT_FDCWD, path, 0) == 0) return 0;
   if (errno != EBUSY) return -1;
-  struct stat status {};
-  if (::syscall(SYS_truncate, path, 0L) < 0 || ::syscall(SYS_newfstatat, AT_FDCWD, path, &status, 0) < 0) {
-    errno = EBUSY;
-    return -1;
+  const timespec times[] = {{0, UTIME_OMIT}, ironctl::wire::kRemovedFileTime};
+  if (::syscall(SYS_truncate, path, 0L) == 0 && ::syscall(SYS_utimensat, AT_FDCWD, path, times, 0) == 0)
+    return 0;
+  errno = EBUSY;
+  return -1;
+}
+
+// git minds no empty directory that stays.
+int git_rmdir(const char* path) {
+  if (::syscall(SYS_unlinkat, AT_FDCWD, path, AT_REMOVEDIR) == 0) return 0;
+  if (errno != EBUSY) return -1;
+  DIR* directory = ::opendir(path);
+  const dirent* entry = nullptr;
+  while (directory != nullptr && (entry = git_readdir(directory)) != nullptr) {
+    if (::strcmp(entry->d_name, ".") != 0 && ::strcmp(entry->d_name, "..") != 0) break;
   }
-  emptied_file() = {status.st_dev, status.st_ino};
-  return 0;
+  const bool is_empty = directory != nullptr && entry == nullptr;
+  if (directory != nullptr) ::closedir(directory);
+  errno = EBUSY;
+  return is_empty ? 0 : -1;
+}
+
+dirent* git_readdir(DIR* directory) {
+  for (const int error = errno;; errno = error) {
+    dirent* entry = real_readdir(directory);
+    if (entry == nullptr || entry->d_type == DT_DIR || !can_be_hidden(entry->d_name)) return entry;
+    if (is_removed(::dirfd(directory), entry->d_name)) continue;
+    errno = error;
+    return entry;
+  }
+}
+
+int git_lstat(const char* path, struct stat* status) {
+  if (::syscall(SYS_newfstatat, AT_FDCWD, path, status, AT_SYMLINK_NOFOLLOW) < 0) return -1;
+  if (!ironctl::wire::counts_as_removed(*status) || !can_be_hidden(path)) return 0;
+  errno = ENOENT;
+  return -1;
+}
+
+int git_old_lstat(int /*version*/, const char* path, struct stat* status) {
+  return git_lstat(path, status);
 }
 
 int git_open(const char* path, int flags, ...) {
   va_list rest;
   va_start(rest, flags);
-  const int file = open_or_take_emptied(path, flags, rest);
+  const int file = open_or_take_removed(path, flags, rest);
   va_end(rest);
   return file;
 }

@@ -1,6 +1,7 @@
 git_preload = shared_module(
   'git-preload',
   'git_preload.cpp',
+  include_directories: src,
   cpp_args: ['-U_FORTIFY_SOURCE', '-fno-stack-protector', '-fno-exceptions'],
   link_args: ['-nostdlib', '-s'],
   override_options: ['b_sanitize=none', 'b_coverage=false'],
@@ -24,5 +25,6 @@ guest_sources = files(
   'main.cpp',
   'network.cpp',
   'observe.cpp',
+  'open_files.cpp',
 )
 guest_sources += wire_sources + base_core_sources + [git_preload_bytes]

@@ -52,8 +52,10 @@ struct FileRequest {
   std::vector<std::string> announce;
   // What appears from now on in directories that could not be watched no longer counts as a command's.
   bool command_ended = false;
+  // More of WatchList::directories.
+  std::vector<std::string> watch_too;
 
-  void visit(auto& field) { field(covers, watch, found, announce, command_ended); }
+  void visit(auto& field) { field(covers, watch, found, announce, command_ended, watch_too); }
 };
 
 // What commands have done to a path, as bits.

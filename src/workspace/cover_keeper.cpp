@@ -6,6 +6,7 @@
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "workspace/hook_directories.hpp"
+#include "workspace/missing_files.hpp"
 
 namespace ironctl {
 namespace {
@@ -116,9 +117,22 @@ FileNews CoverKeeper::check(const FileCheck& check) {
   if (!check.commands_running) guard_.tidy_up();
   own_versions_.synchronise(check.occasion == Occasion::kCommandStart ||
                             check.occasion >= Occasion::kCommandEnd);
+  if (check.occasion == Occasion::kCommandStart) follow_quarantine();
   // At the boot there is nobody to tell yet.
   if (check.occasion != Occasion::kBoot) news.notes = std::exchange(notes_, {});
   return news;
+}
+
+void CoverKeeper::follow_quarantine() {
+  if (!options_.policy.has_live_workspace()) return;
+  std::vector<Quarantine::Item> items = Quarantine(options_.locations.state).list();
+  own_versions_.take_up_held(items);
+  std::erase_if(
+      items, [&](const Quarantine::Item& item) { return own_versions_.stands_in_for(HostPath(item.path)); });
+  const HostPath& workspace = options_.policy.workspace;
+  const auto& linked = view_.linked_repository();
+  const std::string index = (linked ? linked->git_dir : workspace.str() + "/.git") + "/index";
+  for (std::string& note : notes_on_missing_files(items, workspace, index)) notes_.push_back(std::move(note));
 }
 
 // Looks for what no event reports.
@@ -170,6 +184,7 @@ bool CoverKeeper::settle(const FileCheck& check, Touches& touches, FileNews& new
     guard_is_outdated_ = true;
     if (guard_.review(touches)) protect_all();
   }
+  const bool has_new_configs = check.active && guard_.adopt_configs(check.commands_running);
   hidden.decide(touches);
   const bool list_is_outdated =
       is_start && (has_old_hooks_ || protected_sources_.changed() || hook_sources_.changed());
@@ -205,7 +220,14 @@ bool CoverKeeper::settle(const FileCheck& check, Touches& touches, FileNews& new
     }
     wishes_ = std::move(wishes);
     covers_ = std::move(covers);
-    later = ask({.covers = covers_, .watch = make_watch_list()}, &reply);
+    wire::WatchList watch = make_watch_list();
+    watched_ = {watch.directories.begin(), watch.directories.end()};
+    later = ask({.covers = covers_, .watch = std::move(watch)}, &reply);
+  } else if (hidden.has_patterns() && (is_start || check.occasion == Occasion::kInterval)) {
+    // Or a match in a directory that the host has made since would always count as read.
+    std::vector<std::string> fresh = make_watch_list().directories;
+    std::erase_if(fresh, [&](const std::string& directory) { return !watched_.insert(directory).second; });
+    if (!fresh.empty()) later = ask({.watch_too = std::move(fresh)});
   }
   touches.add(later);
   if (check.active && !news.exposure) find_exposure(touches, reply, news);
@@ -219,7 +241,7 @@ bool CoverKeeper::settle(const FileCheck& check, Touches& touches, FileNews& new
   if (check.active) later.add(announce_saves(check.occasion == Occasion::kCommandEnd));
   if (!check.active && relay_) relay_->take_due();
   touches = std::move(later);
-  return covers_in_doubt_ || !touches.by_path.empty() || !hidden.undecided().empty() ||
+  return has_new_configs || covers_in_doubt_ || !touches.by_path.empty() || !hidden.undecided().empty() ||
          !guard_.unexplained().empty();
 }
 
@@ -374,9 +396,15 @@ std::optional<std::string> CoverKeeper::explain(std::string_view complaint) cons
     consider(path,
              "is a mount point, so it can be written in place but not replaced or removed. Write to it with "
              "`>`, or let a person do this on the host");
-  for (const HostPath& path : wishes_.pinned)
-    consider(path,
-             "holds protected files, so it cannot be renamed or removed. A person can do that on the host");
+  for (const HostPath& path : wishes_.pinned) {
+    consider(
+        path,
+        path.parent().name() == "worktrees" && exists(path / RelPath("gitdir"))
+            ? "holds a worktree's protected files, so it cannot be removed. Once the worktree's own "
+              "directory is "
+              "gone, a person can finish with `git worktree prune` on the host"
+            : "holds protected files, so it cannot be renamed or removed. A person can do that on the host");
+  }
   return best.empty() ? std::nullopt : std::optional(note);
 }
 

@@ -48,6 +48,7 @@ class CoverKeeper {
  private:
   void find_protected(bool only_hooks);
   void protect_all();
+  void follow_quarantine();
   void prepare(const FileCheck& check);
   // One round of looking and covering. Returns whether another is needed.
   bool settle(const FileCheck& check, Touches& touches, FileNews& news);
@@ -75,6 +76,7 @@ class CoverKeeper {
   // As the init last had them.
   CoverWishes wishes_;
   std::vector<wire::Cover> covers_;
+  std::set<std::string> watched_;
   bool covers_in_doubt_ = true;
   bool mask_in_doubt_ = false;
   bool guard_is_outdated_ = false;  // it has paths that are left uncovered, or no longer need protecting

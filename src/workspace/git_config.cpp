@@ -53,6 +53,26 @@ GitSettings read_settings(const HostGit& git, const std::string& text, const std
   return settings;
 }
 
+// The new values of each key that differs. One that is gone has none.
+GitSettings changed_settings(const GitSettings& old, GitSettings now) {
+  for (const auto& [key, values] : old) now.try_emplace(key);
+  std::erase_if(now, [&](const auto& setting) {
+    return old.contains(setting.first) && old.at(setting.first) == setting.second;
+  });
+  return now;
+}
+
+// In the `file` that `settings` were read from, and in those.
+void set_values(const HostGit& git, const std::string& file, GitSettings& settings, const std::string& key,
+                const std::vector<std::string>& values) {
+  if (settings.erase(key) > 0)
+    std::ignore = git.ask({"-C", "/", "config", "--file", file, "--unset-all", "--", key});
+  for (const std::string& value : values) {
+    std::ignore = git.ask({"-C", "/", "config", "--file", file, "--add", "--", key, value});
+    settings[key].push_back(value);
+  }
+}
+
 // Keeps git, on either side, from writing the config meanwhile.
 class ConfigLock {
  public:
@@ -103,12 +123,8 @@ std::vector<std::string> pass_harmless_changes(const Policy& policy, const HostP
                                                const std::string& scratch) {
   const HostGit git = HostGit::out_of_reach(policy);
   const GitSettings old = read_settings(git, before, scratch);
-  GitSettings wanted = read_settings(git, after, scratch);
+  const GitSettings wanted = changed_settings(old, read_settings(git, after, scratch));
   if (old.empty() && wanted.empty()) throw Error("the host has no git to read it with");
-  for (const auto& [key, values] : old) wanted.try_emplace(key);
-  std::erase_if(wanted, [&](const auto& setting) {
-    return old.contains(setting.first) && old.at(setting.first) == setting.second;
-  });
   if (wanted.empty()) return {};
 
   const ConfigLock lock(config);
@@ -125,17 +141,32 @@ std::vector<std::string> pass_harmless_changes(const Policy& policy, const HostP
     if ((count += values.size() + 1) > kMostChangedValues ||
         !is_harmless_change(policy, settings, key, values))
       return false;
-    if (settings.erase(key) > 0)
-      std::ignore = git.ask({"-C", "/", "config", "--file", scratch, "--unset-all", "--", key});
-    for (const std::string& value : values) {
-      std::ignore = git.ask({"-C", "/", "config", "--file", scratch, "--add", "--", key, value});
-      settings[key].push_back(value);
-    }
+    set_values(git, scratch, settings, key, values);
     return true;
   });
   // Not by way of the lock, as git would: a command can write that.
   if (const std::string merged = read_file(scratch); merged != text) overwrite_in_place(config, merged);
   return keys;
+}
+
+bool merge_git_config(const HostPath& config, const std::string& before, const std::string& after,
+                      const std::string& scratch) {
+  const HostGit git = HostGit::of_system();
+  const GitSettings old = read_settings(git, before, scratch);
+  const GitSettings wanted = changed_settings(old, read_settings(git, after, scratch));
+  if (wanted.empty() || wanted.size() > kMostChangedValues) return false;
+  const ConfigLock lock(config);
+  GitSettings settings = read_settings(git, read_file_version(config).content, scratch);
+  const GitSettings since = changed_settings(old, settings);
+  for (const auto& [key, values] : wanted) {
+    if (!since.contains(key)) {
+      set_values(git, scratch, settings, key, values);
+    } else if (since.at(key) != values) {
+      return false;
+    }
+  }
+  overwrite_in_place(config, read_file(scratch));
+  return true;
 }
 
 }  // namespace ironctl

@@ -21,4 +21,9 @@ std::vector<std::string> pass_harmless_changes(const Policy& policy, const HostP
                                                const std::string& before, const std::string& after,
                                                const std::string& scratch);
 
+// Makes all of those changes, for a person who has read them. False, with nothing written, if one of the keys
+// has got another value since `before`, or the system has no git.
+bool merge_git_config(const HostPath& config, const std::string& before, const std::string& after,
+                      const std::string& scratch);
+
 }  // namespace ironctl

@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "base/locations.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "workspace/git.hpp"
@@ -281,6 +282,30 @@ void Guard::repair_config(const Stop& stop) {
   if (config == harmless && stop.status && stop.status->st_nlink <= 1) return;
   on_note_(quarantine_.move_in(stop.parent, stop.path) + "; its harmless settings were kept");
   write_file_version(stop.path, {FileVersion::Kind::kFile, harmless});
+}
+
+bool Guard::adopt_configs(bool commands_running) {
+  // git writes a new repository's config several times, and removes all of it if a clone fails.
+  constexpr time_t kRestSeconds = 2;
+  bool adopted = false;
+  for (auto& [path, entry] : entries_) {
+    if (!entry.is_commands || !entry.cover.empty()) continue;
+    try {
+      const Stop stop = walk(entry, entry.names.size());
+      if (!stop.status || stop.state() != entry.state ||
+          (commands_running && std::time(nullptr) - stop.status->st_ctime <= kRestSeconds))
+        continue;
+      const std::optional<std::string> config = read_small_file(stop.parent, stop.path.name());
+      if (!config || *config != harmless_git_config(*config)) continue;
+      // A new file, which no process has open or mapped.
+      write_file_version(stop.path, {FileVersion::Kind::kFile, *config});
+      adopt(entry);
+      entry.is_commands = adopted = disturbed_ = true;
+    } catch (const Error& error) {
+      log(LogLevel::kInfo, fmt::format("{} stays without a cover for now", path), error);
+    }
+  }
+  return adopted;
 }
 
 void Guard::review_rebase_todo(const Stop& stop, bool suspect) {

@@ -38,6 +38,9 @@ class Guard {
   void disturb() { disturbed_ = true; }
   // Takes away what commands have made, and takes in what the user has. Returns whether it took anything in.
   bool review(const Touches& touches);
+  // Takes in each harmless config that a command has made and is done with, so that it gets a cover. Until
+  // then any change to it counts as a command's. Returns whether there was one, which needs one more review.
+  bool adopt_configs(bool commands_running);
   // Changes that need one more report before they count as the user's.
   [[nodiscard]] std::vector<HostPath> unexplained() const;
   // Says that no command wrote to what has been taken in before it was covered.

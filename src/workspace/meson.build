@@ -14,6 +14,7 @@ workspace_lib = static_library(
   'host_git.cpp',
   'host_locks.cpp',
   'host_view.cpp',
+  'missing_files.cpp',
   'own_versions.cpp',
   'package_cache.cpp',
   'protected_paths.cpp',

@@ -1,9 +1,13 @@
 #include "workspace/own_versions.hpp"
 
+#include <algorithm>
+
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "wire/removed_file.hpp"
 #include "workspace/git_config.hpp"
+#include "workspace/git_files.hpp"
 
 namespace ironctl {
 namespace {
@@ -47,7 +51,8 @@ std::optional<std::string> OwnVersions::provide(const HostPath& path, const Prot
     copy.is_directory ? make_dirs(copy.place, 0755) : write_file(copy.place, "", 0644);
     give_to_owner_of(*status, AT_FDCWD, copy.place);
     for (const auto& [file, version] : copy.host) set_own(copy, file, version);
-    if (rule.handling == ProtectedPath::Handling::kOwnVersion) take_up_held(path, copy);
+    if (rule.handling == ProtectedPath::Handling::kOwnVersion)
+      take_up_held(path, copy, options_.quarantine.list());
   } catch (const Error& error) {
     log(LogLevel::kInfo, fmt::format("the sandbox has no version of its own of {}", path), error);
     unfit_[path] = change_stamp(*status);
@@ -56,24 +61,39 @@ std::optional<std::string> OwnVersions::provide(const HostPath& path, const Prot
   return copies_.emplace(path, std::move(copy)).first->second.place.name();
 }
 
+void OwnVersions::take_up_held(const std::vector<Quarantine::Item>& items) {
+  for (auto& [path, copy] : copies_) {
+    if (copy.rule.handling == ProtectedPath::Handling::kOwnVersion) take_up_held(path, copy, items);
+  }
+}
+
+bool OwnVersions::stands_in_for(const HostPath& path) const {
+  return std::ranges::any_of(copies_, [&](const auto& entry) {
+    return path.is_within(entry.first) && entry.second.own.contains(path.relative_to(entry.first));
+  });
+}
+
 // Otherwise the next sandbox would find the work tree behind the branch that the last one switched to.
-void OwnVersions::take_up_held(const HostPath& path, Copy& copy) {
-  std::vector<std::string> ids;
-  for (const Quarantine::Item& item : options_.quarantine.list()) {
+void OwnVersions::take_up_held(const HostPath& path, Copy& copy, const std::vector<Quarantine::Item>& items) {
+  std::map<RelPath, const Quarantine::Item*> newest;
+  for (const Quarantine::Item& item : items) {
     const HostPath target(item.path);
     if (!target.is_within(path) || (target == path) == copy.is_directory || options_.is_hidden(target))
       continue;
     const RelPath file = target.relative_to(path);
-    if (item.replaces != version_in(copy.host, file).digest()) continue;
+    if (item.replaces == version_in(copy.host, file).digest()) newest[file] = &item;
+  }
+  std::vector<std::string> ids;
+  for (const auto& [file, item] : newest) {
+    if (copy.held.contains(file) && copy.held.at(file).id == item->id) continue;
     try {
-      set_own(copy, file, item.place.empty() ? FileVersion() : read_file_version(HostPath(item.place)));
-      copy.held[file] = item;
+      set_own(copy, file, item->read());
+      copy.held[file] = *item;
+      ids.push_back(item->id);
     } catch (const Error& error) {
-      log(LogLevel::kDebug, item.place + " is not shown", error);
+      log(LogLevel::kDebug, item->place + " is not shown", error);
     }
   }
-  ids.reserve(copy.held.size());
-  for (const auto& [file, item] : copy.held) ids.push_back(item.id);
   if (ids.empty()) return;
   options_.on_note(
       fmt::format("{} is as an earlier command left it, and not as the host has it. A person can take "
@@ -89,6 +109,11 @@ void OwnVersions::set_own(Copy& copy, const RelPath& file, const FileVersion& ve
     overwrite_in_place(copy.place, version.content);
     const mode_t mode = version.kind == FileVersion::Kind::kProgram ? 0755 : 0644;
     ::chmod(copy.place.str().c_str(), copy.outflow == Outflow::kDropped ? mode & 0555 : mode);
+    const bool removed = version.kind == FileVersion::Kind::kAbsent;
+    const std::array times{timespec{0, UTIME_OMIT},
+                           removed ? wire::kRemovedFileTime : timespec{0, UTIME_NOW}};
+    check(::utimensat(AT_FDCWD, copy.place.str().c_str(), times.data(), 0), "set the time of",
+          copy.place.str());
   }
   put(copy.own, file, version);
 }
@@ -120,7 +145,8 @@ void OwnVersions::synchronise(const HostPath& path, Copy& copy, bool collect) {
 
     const auto is_hidden = [&](const RelPath& file) { return options_.is_hidden(path / file); };
     SmallTree host = is_there ? read_small_tree(path, is_hidden) : SmallTree();
-    const SmallTree own = read_small_tree(copy.place);
+    const bool is_removed = wire::counts_as_removed(status_at(AT_FDCWD, copy.place).value_or(FileStatus{}));
+    const SmallTree own = is_removed ? SmallTree() : read_small_tree(copy.place);
     const std::set<RelPath> changed_on_host = files_that_differ(copy.host, host);
     for (const RelPath& file : files_that_differ(copy.own, own)) {
       deal_with(path, copy, file, version_in(own, file), host);
@@ -178,13 +204,17 @@ void OwnVersions::deal_with(const HostPath& path, Copy& copy, const RelPath& fil
   }
   if (!options_.is_hidden(target)) put(host, file, read_file_version(target));
   if (!passed) {
-    const Quarantine::Item& item = copy.held[file] =
-        options_.quarantine.hold(target, changed, host_is_unchanged ? version_in(host, file) : base);
+    const bool is_config = copy.rule.handling == ProtectedPath::Handling::kGitConfig;
+    const Quarantine::Item& item = copy.held[file] = options_.quarantine.hold(
+        target, changed, host_is_unchanged ? version_in(host, file) : base, is_config);
+    const bool is_removal = item.place.empty();
     options_.on_note(fmt::format(
-        "{} is protected, as the host would run or obey it, so its {}{} holds only in the sandbox. A person "
-        "can "
-        "take it over with `ironctl quarantine restore {}`. Until then, a commit on the host would undo it",
-        target, item.place.empty() ? "removal" : "change", what, item.id));
+        "{} is protected, as the host would run or obey it, so its {}{} holds only in the sandbox{}. A "
+        "person can "
+        "take it over with `ironctl quarantine restore {}`{}",
+        target, is_removal ? "removal" : "change", what,
+        is_removal && !copy.is_directory ? ", where programs other than git see an empty file" : "", item.id,
+        is_config || is_in_git_dir(target.str()) ? "" : ". Until then, a commit on the host would undo it"));
   }
   if (earlier) options_.quarantine.remove(earlier.mapped());
 }

@@ -36,6 +36,10 @@ class OwnVersions {
   void keep_only(const std::set<HostPath>& paths);
   // Brings the host's changes in, and with `collect` deals with the commands' too.
   void synchronise(bool collect);
+  // Shows what has come to wait in the quarantine, by an undo or from another sandbox. Collect first.
+  void take_up_held(const std::vector<Quarantine::Item>& items);
+  // Whether commands see a file of these versions there.
+  [[nodiscard]] bool stands_in_for(const HostPath& path) const;
 
  private:
   struct Copy {
@@ -51,7 +55,7 @@ class OwnVersions {
     std::map<RelPath, Quarantine::Item> held;
   };
 
-  void take_up_held(const HostPath& path, Copy& copy);
+  void take_up_held(const HostPath& path, Copy& copy, const std::vector<Quarantine::Item>& items);
   void synchronise(const HostPath& path, Copy& copy, bool collect);
   void deal_with(const HostPath& path, Copy& copy, const RelPath& file, const FileVersion& changed,
                  SmallTree& host);

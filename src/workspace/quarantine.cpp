@@ -10,13 +10,15 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "wire/codec.hpp"
+#include "workspace/git_config.hpp"
+#include "workspace/git_files.hpp"
 #include "workspace/tree_copy.hpp"
 
 namespace ironctl {
 namespace {
 
-// In the record follow the entry's name in its directory, its path, what it replaces and the time, as
-// wire::encode writes them.
+// In the record follow the entry's name in its directory, its path, what it replaces, the time and the base,
+// as wire::encode writes them.
 constexpr std::string_view kRecordSuffix = ".v1";
 
 // A command that still runs can take the permissions away again at any moment.
@@ -51,6 +53,10 @@ void move_entry(const Fd& from, const std::string& name, const Fd& to, const std
   if (!renamed) with_access(from, [&] { remove_tree(from.get(), name); });
 }
 
+std::string merge_draft_of(const Quarantine::Item& item) {
+  return HostPath(item.place).parent() / RelPath("merged");
+}
+
 }  // namespace
 
 void grant_owner(const Fd& directory, mode_t needed) {
@@ -61,18 +67,23 @@ void grant_owner(const Fd& directory, mode_t needed) {
 Quarantine::Quarantine(const std::string& state)
     : directory_(real_path_so_far(StateDir(state).quarantine())) {}
 
-Quarantine::Item Quarantine::create(const HostPath& path, const std::string& replaces,
-                                    bool has_content) const {
-  const std::string id = random_hex(4);
-  const std::string name = has_content ? "1-" + path.name().substr(0, 200) : "";
-  const auto now = std::chrono::system_clock::now().time_since_epoch();
-  const int64_t time = std::chrono::duration_cast<std::chrono::nanoseconds>(now).count();
+FileVersion Quarantine::Item::read() const {
+  return place.empty() ? FileVersion() : read_file_version(HostPath(place));
+}
+
+Quarantine::Item Quarantine::create(Item item, bool has_content) const {
+  if (item.id.empty()) {
+    item.id = random_hex(4);
+    item.time = std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+  }
+  const std::string name = has_content ? "1-" + HostPath(item.path).name().substr(0, 200) : "";
+  item.place = has_content ? fmt::format("{}/{}/{}", directory_, item.id, name) : "";
   make_dirs(directory_);
   wire::Encoder record;
-  record(name, path.str(), replaces, time);
-  replace_file(fmt::format("{}/{}{}", directory_, id, kRecordSuffix), record.take());
-  if (has_content) make_dirs(directory_ + "/" + id);
-  return {id, has_content ? fmt::format("{}/{}/{}", directory_, id, name) : "", path, replaces, time};
+  record(name, item.path, item.replaces, item.time, item.base);
+  replace_file(fmt::format("{}/{}{}", directory_, item.id, kRecordSuffix), record.take());
+  if (has_content) make_dirs(directory_ + "/" + item.id);
+  return item;
 }
 
 std::string Quarantine::move_in(const Fd& parent, const HostPath& path) const {
@@ -83,7 +94,7 @@ std::string Quarantine::move_in(const Fd& parent, const HostPath& path) const {
   });
   Item item;
   try {
-    item = create(path, "", true);
+    item = create({.path = path}, true);
     const HostPath place(item.place);
     move_entry(parent, aside, open_dir(place.parent()), place.name());
   } catch (const Error& error) {
@@ -92,17 +103,25 @@ std::string Quarantine::move_in(const Fd& parent, const HostPath& path) const {
                        path, error.what(), aside);
   }
   return fmt::format(
-      "{} is protected, as the host would run or obey it. If git tracks it, do not commit its removal. A "
-      "person "
-      "can put it back with `ironctl quarantine restore {}`. It was moved to the quarantine: {}",
-      path, item.id, item.place);
+      "{} is protected, as the host would run or obey it. {}A person can put it back with `ironctl "
+      "quarantine "
+      "restore {}`. It was moved to the quarantine: {}",
+      path, is_in_git_dir(path.str()) ? "" : "If git tracks it, do not commit its removal. ", item.id,
+      item.place);
 }
 
 Quarantine::Item Quarantine::hold(const HostPath& path, const FileVersion& version,
-                                  const FileVersion& on_host) const {
-  Item item = create(path, on_host.digest(), version.kind != FileVersion::Kind::kAbsent);
+                                  const FileVersion& on_host, bool is_git_config) const {
+  const bool keeps_base = is_git_config && on_host.content.size() <= kMiB;
+  Item item = create({.path = path, .replaces = on_host.digest(), .base = keeps_base ? on_host.content : ""},
+                     version.kind != FileVersion::Kind::kAbsent);
   if (!item.place.empty()) write_file_version(HostPath(item.place), version);
   return item;
+}
+
+void Quarantine::put_back(Item item, const FileVersion& version) const {
+  item = create(std::move(item), version.kind != FileVersion::Kind::kAbsent);
+  if (!item.place.empty()) write_file_version(HostPath(item.place), version);
 }
 
 std::vector<Quarantine::Item> Quarantine::list() const {
@@ -112,7 +131,7 @@ std::vector<Quarantine::Item> Quarantine::list() const {
     try {
       if (name.ends_with(kRecordSuffix)) {
         Item item{name.substr(0, name.size() - kRecordSuffix.size())};
-        wire::Decoder(read_file(path))(item.place, item.path, item.replaces, item.time);
+        wire::Decoder(read_file(path))(item.place, item.path, item.replaces, item.time, item.base);
         if (!item.place.empty()) item.place = fmt::format("{}/{}/{}", directory_, item.id, item.place);
         if (item.place.empty() || status_at(AT_FDCWD, item.place)) items.push_back(std::move(item));
       } else if (!has(name)) {
@@ -153,13 +172,16 @@ void Quarantine::restore(const Item& item, const HostPath& path, bool force) con
   }
   const std::string there = read_file_version(path).digest();
   if (!force && !there.empty() && there != item.replaces) {
+    if (!item.base.empty() && !item.place.empty() && path.str() == item.path &&
+        merge_git_config(path, item.base, item.read().content, merge_draft_of(item)))
+      return remove(item);
     throw Error(
         fmt::format("{} has changed since the command ran, and nothing was restored. Merge the two by "
                     "hand, or overwrite it with --force",
                     path));
   }
   if (item.place.empty() || !there.empty()) {
-    write_file_version(path, item.place.empty() ? FileVersion() : read_file_version(HostPath(item.place)));
+    write_file_version(path, item.read());
   } else {
     const HostPath place(item.place);
     const Fd parent = make_directory_without_links(path.parent());
@@ -172,6 +194,7 @@ void Quarantine::restore(const Item& item, const HostPath& path, bool force) con
 void Quarantine::remove(const Item& item) const {
   if (!item.place.empty()) {
     remove_tree(AT_FDCWD, item.place);
+    remove_tree(AT_FDCWD, merge_draft_of(item));
     ::rmdir(HostPath(item.place).parent().str().c_str());
   }
   remove_tree(AT_FDCWD, fmt::format("{}/{}{}", directory_, item.id, kRecordSuffix));

@@ -136,6 +136,88 @@ def test_git_switches_stashes_and_rebases_over_protected_files(repo):
     assert run("cat .envrc") == "2\n"
 
 
+@pytest.mark.parametrize("lasting", [False, True])
+def test_git_switches_to_a_branch_without_a_protected_file_and_back(repo, lasting):
+    repo.shell(f"git branch bare; mkdir .claude; echo 1 | tee .envrc .mcp.json opencode.json >.claude/settings.json; {COMMIT}")
+    if lasting:
+        repo.start("s", *AGENT)
+    flags = ("--session", "s") if lasting else AGENT
+    away = repo.result("git switch -q bare && git status --porcelain", *flags)
+    assert (away["stdout"], away["stderr"]) == ("", "") and ["its removal" in note for note in away["notes"]] == [True] * 4
+    assert repo.sh(f"echo two >file; {COMMIT}; git ls-files", *flags) == "file\n"
+    assert repo.sh("git switch -q main && git status --porcelain && cat .envrc", *flags) == "1\n"
+    assert quarantined(repo) == {} and repo.shell("git status --porcelain") == ""
+
+
+def test_git_stashes_an_untracked_protected_file(repo):
+    repo.put(".claude/settings.local.json", "mine")
+    repo.put(".vscode/tasks.json", "mine")
+    done = repo.result("git stash -qu && git status --porcelain && git stash pop >/dev/null && cat .claude/* .vscode/*",
+                       *AGENT)
+    assert (done["stdout"], done["stderr"], done.get("notes")) == ("minemine", "", None) and quarantined(repo) == {}
+
+
+@pytest.mark.parametrize("lasting", [False, True])
+def test_each_call_is_told_of_a_tracked_file_that_the_quarantine_has(repo, lasting):
+    repo.shell(f"git switch -qc other; mkdir .vscode; echo 1 | tee .envrc >.vscode/tasks.json; {COMMIT}; git switch -q main")
+    if lasting:
+        repo.start("s", *AGENT)
+    flags = ("--session", "s") if lasting else AGENT
+    repo.sh("git switch -q other", *flags)
+    for _ in range(2):
+        done = repo.result("git status --porcelain", *flags)
+        [note] = [note for note in done["notes"] if "takes it for deleted" in note]
+        assert done["stdout"] == " D .envrc\n" and f"restore {quarantined(repo)['.envrc']['id']}" in note
+    repo.sh("git switch -q main", *flags)
+    assert "notes" not in repo.result("true", *flags)
+
+
+@pytest.mark.parametrize("still_running", [False, True])
+def test_the_user_may_edit_the_config_of_a_repository_that_a_command_made(one_dev, still_running):
+    one_dev.start("s", *AGENT)
+    config = one_dev.project / ".git/config"
+    command = one_dev.begin("git init -q; sleep 1000 >/dev/null 2>&1 & echo; read x", "--session", "s")
+    if still_running:
+        first = config.stat().st_ino
+        assert eventually(lambda: config.stat().st_ino != first)
+        in_session(one_dev, "true")
+    else:
+        command.communicate(b"\n")
+    with open(config, "a") as file:
+        file.write("\tpager = mine\n")
+    assert in_session(one_dev, "git config core.pager")["stdout"] == "mine\n"
+    one_dev.ok("stop", "s")
+    assert "mine" in config.read_text() and quarantined(one_dev) == {}
+
+
+def test_a_new_config_that_a_process_keeps_open_takes_no_later_write(one_dev):
+    run = one_dev.start("s", *AGENT)
+    run("git init -q; exec 3>>.git/config; "
+        "(until [ -e go ]; do sleep 0.05; done; echo 'pager = evil' >&3; touch done; sleep 1000) >/dev/null 2>&1 &")
+    run("touch go; until [ -e done ]; do sleep 0.05; done")
+    assert "evil" not in (one_dev.project / ".git/config").read_text()
+
+
+def test_a_held_setting_is_merged_with_later_ones(repo):
+    [note] = repo.result("git config core.hooksPath .husky/_", *AGENT)["notes"]
+    assert "commit" not in note
+    held = quarantined(repo)[".git/config"]["id"]
+    repo.sh("git remote add up https://example.com/up.git", *AGENT)
+    repo.shell("git config core.hooksPath mine")
+    assert "has changed since" in repo.refusal("quarantine", "restore", held)
+    repo.shell("git config --unset core.hooksPath")
+    repo.ok("quarantine", "restore", held)
+    assert repo.shell("git config core.hooksPath; git remote") == ".husky/_\nup\n"
+    assert list((repo.home / "state/quarantine").iterdir()) == []
+
+
+def test_removing_a_worktree_is_explained(repo):
+    repo.shell("git worktree add -q inner")
+    done = repo.result("git worktree remove inner", *AGENT)
+    assert ["`git worktree prune`" in note for note in done["notes"]] == [True]
+    assert repo.shell("git worktree prune; git worktree list | wc -l; ls") == "1\nfile\n"
+
+
 def test_harmless_git_settings_reach_the_host(dev):
     dev.shell(f"git init -q -b main; touch file; {COMMIT}; git clone -q --bare . .remote; git remote add origin $PWD/.remote")
     done = dev.result("git push -qu origin main && git remote add up https://example.com/up.git && git branch -m trunk",
@@ -270,6 +352,30 @@ def test_a_match_that_a_command_makes_is_no_secret_until_the_user_changes_it(dev
     dev.put("tests/keys/old.pem", "SECRET")
     dev.put("certs/users.pem", "SECRET")
     assert run("cat z/b/c/*.pem tests/keys/* certs/*") == "made\nmore\n"
+
+
+@pytest.mark.parametrize("holding, reading", [
+    ("f = open('.env')", "f.read()"),
+    ("d = os.open('.env', os.O_RDONLY); m = libc.mmap(None, 99, 1, 1, d, 0); os.close(d)", "ctypes.string_at(m)")],
+    ids=["open", "mapped"])
+def test_a_command_that_holds_its_own_match_does_not_read_what_the_user_adds(one_dev, holding, reading):
+    one_dev.put("hold.py", "import ctypes, os; libc = ctypes.CDLL(None); libc.mmap.restype = ctypes.c_void_p\n"
+                           f"{holding}; print(flush=True); input(); print({reading})")
+    one_dev.start("s", *AGENT, "--deny-path", ".env")("echo made >.env; sleep 1.1")
+    holder = one_dev.begin("python3 hold.py", "--session", "s")
+    assert in_session(one_dev, "true")["exit_code"] == 0
+    one_dev.shell("echo SECRET >>.env")
+    out, err = holder.communicate(b"\n")
+    assert (holder.returncode, out) == (137, b"") and b"may have read it" in err
+
+
+def test_a_secret_in_a_directory_that_the_user_made_earlier_ends_nothing(one_dev):
+    run = one_dev.start("s", *AGENT, "--deny-path", "**/*.pem")
+    run("sleep 1000 >/dev/null 2>&1 &")
+    one_dev.shell("mkdir -p certs/deep")
+    run("sleep 1.5")  # a new watch counts after a second
+    one_dev.put("certs/deep/key.pem", "SECRET")
+    assert run("cat certs/deep/key.pem; pidof sleep | wc -w") == "1\n"
 
 
 def test_a_tree_past_the_budget_of_watches_is_still_hidden(ctl):
