@@ -19,14 +19,16 @@ nearest workspace around the current directory.
 
 *checkpoints*
 	Lists them, the oldest first. In JSON each has *id*, *time*, *action* (*command*, *undo*, *apply*, *sync* or
-	*review*), *command*, *interrupted* and all its *changes*.
+	*review*), *command*, *interrupted* and all its *changes*. Those that wait in the quarantine have the status
+	*quarantined*.
 
 *checkpoints --not-kept*
 	Lists the paths that a checkpoint would leave out now, each with its reason.
 
 *undo*
-	Takes back the last checkpoint, or the last one that changed a _PATH_, and then only there. Your later edits stay,
-	and a text file is merged line by line. What cannot be merged is left as it is, and named.
+	Takes back the last command with all its checkpoints, or the last one that changed a _PATH_, and then only there.
+	Your later edits stay, and a text file is merged line by line. What cannot be merged is left as it is, and named. So
+	is a file that may be the only copy of something that is not kept. What the command left in the quarantine goes too.
 
 	An undo is itself the last checkpoint, so a second *undo* redoes. If the first was interrupted, the second
 	finishes it.

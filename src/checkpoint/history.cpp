@@ -10,6 +10,7 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "checkpoint/refs.hpp"
 #include "wire/codec.hpp"
 
 namespace ironctl {
@@ -23,8 +24,9 @@ struct Marker {
   std::string command;
   std::vector<std::string> policy_files;
   TreeEntry start;
+  int64_t time = 0;
 
-  void visit(auto& field) { field(tree, command, policy_files, start); }
+  void visit(auto& field) { field(tree, command, policy_files, start, time); }
 };
 
 std::string markers_of(const CheckpointStore& store) {
@@ -92,7 +94,11 @@ Snapshot History::advance(const RunningCommand* ending) {
   std::vector<std::string> over;
   std::ranges::copy_if(tokens, std::back_inserter(over),
                        [&](const std::string& token) { return !has_owner(markers_of(store_) + token); });
-  if (last && !tokens.empty() && !compare_trees(store_, *last, snapshot.root).empty()) {
+  const TreeEntry last_held = held().last();
+  const TreeEntry now_held = held().now();
+  if (last && !tokens.empty() &&
+      (!compare_trees(store_, last_held, now_held).empty() ||
+       !compare_trees(store_, *last, snapshot.root).empty())) {
     const std::string& token = ending != nullptr ? ending->token : over.empty() ? tokens.back() : over.back();
     Marker marker = read_marker(markers_of(store_) + token);
     Checkpoint checkpoint{.state = ending == nullptr && !over.empty() ? Checkpoint::State::kInterrupted
@@ -102,11 +108,15 @@ Snapshot History::advance(const RunningCommand* ending) {
                           .token = token,
                           .before = *last,
                           .after = snapshot.root,
-                          .policy_files = std::move(marker.policy_files)};
+                          .policy_files = std::move(marker.policy_files),
+                          .held_before = last_held,
+                          .held_after = now_held,
+                          .started = marker.time};
     store_.save(place_.root, checkpoint, &snapshot.root);
   } else if (last != snapshot.root) {
     store_.set_root(place_.root, snapshot.root);
   }
+  held().remember(now_held);
   if (ending != nullptr) over.push_back(ending->token);
   for (const std::string& token : over) ::unlink((markers_of(store_) + token).c_str());
   return snapshot;
@@ -126,7 +136,8 @@ RunningCommand History::begin(const TreeEntry& start, const std::string& command
   running.lock = open_at(AT_FDCWD, running.path, O_WRONLY | O_CREAT | O_EXCL);
   lock_file(running.lock, LOCK_EX);
   write_all(running.lock.get(),
-            wire::encode(Marker{place_.root, command.substr(0, kMaxCommandKept), policy_files, start}),
+            wire::encode(Marker{place_.root, command.substr(0, kMaxCommandKept), policy_files, start,
+                                std::time(nullptr)}),
             markers_of(store_));
   return running;
 }
@@ -134,6 +145,13 @@ RunningCommand History::begin(const TreeEntry& start, const std::string& command
 EditReport History::write(TreeEdit& edit, Checkpoint checkpoint, std::vector<BaselineStep> baseline_steps) {
   const Checkpoint begun = checkpoint;
   const std::vector<TreeChange> plan = edit.changes();
+  const std::vector<TreeChange> held_plan =
+      compare_trees(store_, checkpoint.held_before, checkpoint.held_after);
+  // It says what a ref is whose loose file is missing.
+  for (const TreeChange& change : plan) {
+    if (const RelPath git_dir = repository_of_ref_file(change.path); !git_dir.empty())
+      edit.add_context(git_dir / "packed-refs");
+  }
   // With the parents on both sides, or they would seem to come and go with their files.
   std::vector<TreeChange> recorded = edit.changes(checkpoint.id == 0);
   const auto record = [&](Checkpoint::State state) {
@@ -144,8 +162,14 @@ EditReport History::write(TreeEdit& edit, Checkpoint checkpoint, std::vector<Bas
     store_.save(place_.root, checkpoint);
   };
   const auto moves_nothing = [](const BaselineStep& step) { return step.changes.empty(); };
-  if (checkpoint.id == 0 && plan.empty() && std::ranges::all_of(baseline_steps, moves_nothing))
-    return {.notes = notes_};
+  const bool moves_baseline = !std::ranges::all_of(baseline_steps, moves_nothing);
+  if (checkpoint.id == 0 && plan.empty() && held_plan.empty() && !moves_baseline) return {.notes = notes_};
+  // They are against the old baseline, and could outlast the checkpoint that says so.
+  if (moves_baseline && place_.is_copy()) {
+    for (const Checkpoint& known : store_.checkpoints(place_.root)) {
+      if (known.action == Checkpoint::Action::kReview) store_.remove(known);
+    }
+  }
   checkpoint.time = std::time(nullptr);
   checkpoint.token = random_hex(4);
   record(Checkpoint::State::kWriting);
@@ -163,6 +187,8 @@ EditReport History::write(TreeEdit& edit, Checkpoint checkpoint, std::vector<Bas
     std::erase_if(recorded, has_raced);
     for (BaselineStep& step : baseline_steps) std::erase_if(step.changes, has_raced);
     if (report.failure.empty()) {
+      held().write(held_plan);
+      held().remember(edit_tree(store_, held().last(), held_plan));
       // Before the baseline says so, since the copy may be removed next.
       if (!plan.empty() && !baseline_steps.empty())
         check(::syncfs(open_dir(place_.root).get()), "write the files to disk");

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "checkpoint/baseline.hpp"
+#include "checkpoint/held_versions.hpp"
 #include "checkpoint/tree_edit.hpp"
 
 namespace ironctl {
@@ -41,6 +42,7 @@ class History {
 
   [[nodiscard]] CheckpointStore& store() const { return store_; }
   [[nodiscard]] const TreePlace& place() const { return place_; }
+  [[nodiscard]] HeldVersions held() const { return {store_, place_}; }
   // Without reviews. The oldest first.
   [[nodiscard]] std::vector<Checkpoint> steps() const;
   // On what was rescued from a killed edit.

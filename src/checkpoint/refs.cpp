@@ -12,7 +12,7 @@ namespace {
 constexpr uint64_t kMaxRefFile = 64 * kMiB;
 constexpr size_t kMaxRefName = 1024;
 
-// The two places that refs are read from.
+// A place that refs are read from.
 struct RefFiles {
   std::function<std::string(const RelPath&)> read;
   std::function<std::vector<std::pair<std::string, bool>>(const RelPath&)> list;
@@ -41,13 +41,19 @@ void add_loose_refs(const RefFiles& files, const RelPath& git_dir, const std::st
   }
 }
 
-Refs read_refs(const RefFiles& files, const GitDirs& dirs) {
-  Refs refs{.head = head_in(files, dirs.own)};
-  for (const std::string& line : split(files.read(dirs.common / "packed-refs"), '\n')) {
+Refs read_ref_ids(const RefFiles& files, const RelPath& git_dir) {
+  Refs refs;
+  for (const std::string& line : split(files.read(git_dir / "packed-refs"), '\n')) {
     const std::vector<std::string> words = split(line, ' ');
     if (words.size() == 2 && is_object_id(words[0]) && is_ref_name(words[1])) refs.ids[words[1]] = words[0];
   }
-  add_loose_refs(files, dirs.common, "refs", refs);
+  add_loose_refs(files, git_dir, "refs", refs);
+  return refs;
+}
+
+Refs read_refs(const RefFiles& files, const GitDirs& dirs) {
+  Refs refs = read_ref_ids(files, dirs.common);
+  refs.head = head_in(files, dirs.own);
   if (dirs.own != dirs.common) refs.other_heads.push_back(head_in(files, dirs.common));
   for (const auto& [name, is_directory] : files.list(dirs.common / "worktrees")) {
     const RelPath other = dirs.common / "worktrees" / name;
@@ -59,8 +65,9 @@ Refs read_refs(const RefFiles& files, const GitDirs& dirs) {
   }
   for (const std::string& line : split(files.read(dirs.own / "logs/HEAD"), '\n')) {
     const std::string from = line.substr(0, line.find(' '));
-    if (is_object_id(from) && contains(line, "\tcheckout: moving from " + from))
-      refs.left_behind.push_back(from);
+    if (!is_object_id(from)) continue;
+    refs.visited.insert(from);
+    if (contains(line, "\tcheckout: moving from " + from)) refs.left_behind.push_back(from);
   }
   if (const auto top = refs.ids.extract("refs/stash");
       top && std::ranges::count(refs.stashes, top.mapped()) == 0)
@@ -68,24 +75,18 @@ Refs read_refs(const RefFiles& files, const GitDirs& dirs) {
   return refs;
 }
 
-}  // namespace
-
-Refs Refs::read(CheckpointStore& store, const TreeEntry& root, const GitDirs& dirs) {
-  const auto read = [&](const RelPath& path) {
-    const TreeEntry entry = entry_at(store, root, path);
-    return entry.kind == EntryKind::kFile && entry.is_kept() && entry.size <= kMaxRefFile ? store.read(entry)
-                                                                                          : "";
-  };
+RefFiles ref_files_in(CheckpointStore& store, const TreeEntry& root) {
+  const auto read = [&](const RelPath& path) { return text_of_ref_file(store, entry_at(store, root, path)); };
   const auto list = [&](const RelPath& path) {
     std::vector<std::pair<std::string, bool>> names;
     const auto listing = store.listing(entry_at(store, root, path));
     for (const TreeEntry& entry : *listing) names.emplace_back(entry.name, entry.is_directory());
     return names;
   };
-  return read_refs({read, list}, dirs);
+  return {read, list};
 }
 
-Refs Refs::read(const TreePlace& place, const GitDirs& dirs) {
+RefFiles ref_files_in(const TreePlace& place) {
   const auto read = [&](const RelPath& path) {
     return read_plain_file(place.open_directory(path.parent()).get(), name_of(path), kMaxRefFile)
         .value_or("");
@@ -94,7 +95,27 @@ Refs Refs::read(const TreePlace& place, const GitDirs& dirs) {
     const Fd directory = place.open_directory(path);
     return directory ? list_dir_with_kinds(directory.get()) : std::vector<std::pair<std::string, bool>>();
   };
-  return read_refs({read, list}, dirs);
+  return {read, list};
+}
+
+}  // namespace
+
+Refs Refs::read(CheckpointStore& store, const TreeEntry& root, const GitDirs& dirs) {
+  return read_refs(ref_files_in(store, root), dirs);
+}
+
+Refs Refs::read(const TreePlace& place, const GitDirs& dirs) {
+  return read_refs(ref_files_in(place), dirs);
+}
+
+Refs Refs::read_ids(CheckpointStore& store, const TreeEntry& root, const RelPath& git_dir) {
+  return read_ref_ids(ref_files_in(store, root), git_dir);
+}
+
+Refs Refs::read_ids(CheckpointStore& store, TreeEdit& planned, const RelPath& git_dir) {
+  return read_ref_ids({[&](const RelPath& path) { return text_of_ref_file(store, planned.at(path)); },
+                       [&](const RelPath& path) { return planned.list(path); }},
+                      git_dir);
 }
 
 std::string Refs::id_of(const std::string& name) const {
@@ -123,6 +144,17 @@ bool is_ref_name(std::string_view name) {
          std::ranges::none_of(name, is_forbidden) &&
          std::ranges::none_of(std::array{"..", "//", "/.", ".lock/", "@{"},
                               [&](const char* part) { return contains(closed, part); });
+}
+
+RelPath repository_of_ref_file(const RelPath& path) {
+  const std::string_view inside = within_repository(path.str());
+  if (inside != "packed-refs" && !inside.starts_with("refs/")) return {};
+  return RelPath(path.str().substr(0, path.str().size() - inside.size()));
+}
+
+std::string text_of_ref_file(CheckpointStore& store, const TreeEntry& entry) {
+  return entry.kind == EntryKind::kFile && entry.is_kept() && entry.size <= kMaxRefFile ? store.read(entry)
+                                                                                        : "";
 }
 
 std::set<RelPath> repositories_changed_by(const std::vector<TreeChange>& changes) {

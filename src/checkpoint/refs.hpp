@@ -24,9 +24,13 @@ struct Refs {
   std::vector<std::string> other_heads;    // those of the other worktrees
   std::vector<std::string> stashes;
   std::vector<std::string> left_behind;  // where HEAD was detached when it went elsewhere
+  std::set<std::string> visited;         // every commit that HEAD has moved from, by its reflog
 
   static Refs read(CheckpointStore& store, const TreeEntry& root, const GitDirs& dirs);
   static Refs read(const TreePlace& place, const GitDirs& dirs);
+  // Only `ids`, with refs/stash among them.
+  static Refs read_ids(CheckpointStore& store, const TreeEntry& root, const RelPath& git_dir);
+  static Refs read_ids(CheckpointStore& store, TreeEdit& planned, const RelPath& git_dir);
 
   // Of a ref, or of an id itself. Empty if there is none.
   [[nodiscard]] std::string id_of(const std::string& name) const;
@@ -37,6 +41,11 @@ struct Refs {
 
 bool is_object_id(std::string_view text);
 bool is_ref_name(std::string_view name);
+
+// The repository whose packed-refs this is, or in whose refs directory it lies. Otherwise empty.
+RelPath repository_of_ref_file(const RelPath& path);
+// Empty unless it is a plain file that the store has, and not too large to hold refs.
+std::string text_of_ref_file(CheckpointStore& store, const TreeEntry& entry);
 
 // The directories of those whose refs, HEAD or index are among the changes.
 std::set<RelPath> repositories_changed_by(const std::vector<TreeChange>& changes);

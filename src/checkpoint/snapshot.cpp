@@ -158,8 +158,9 @@ class Scanner {
     if (unchanged && omission != Omission::kNone) return failed(*old, level), Update();
     if (use_ == SnapshotUse::kUndo && omission != Omission::kNone && omission != Omission::kNoRoom) {
       TreeEntry entry = entry_for(name, status, omission);
-      // Or a log that keeps growing would change each snapshot.
-      if (omission == Omission::kIgnored) entry.size = entry.stamp = 0;
+      // Or a log that keeps growing would change each snapshot. Undo needs them for one that was kept till
+      // now.
+      if (omission == Omission::kIgnored && (old == nullptr || !old->is_kept())) entry.size = entry.stamp = 0;
       return unless_same(failed(std::move(entry), level), old);
     }
     if ((status.st_mode & S_IRUSR) == 0) open_up(level.fd, name);

@@ -363,7 +363,8 @@ void CheckpointStore::sweep_unmarked(const std::vector<TreeEntry>& more_roots, c
                  [&](const Database::Row& row) { roots.push_back(wire::decode<TreeEntry>(row.bytes(0))); });
   database_->run("SELECT body FROM checkpoints", {}, [&](const Database::Row& row) {
     const auto checkpoint = wire::decode<Checkpoint>(row.bytes(0));
-    roots.insert(roots.end(), {checkpoint.before, checkpoint.after});
+    roots.insert(roots.end(),
+                 {checkpoint.before, checkpoint.after, checkpoint.held_before, checkpoint.held_after});
     for (const BaselineMove& move : checkpoint.moves) roots.insert(roots.end(), {move.before, move.after});
   });
   Marks marks;

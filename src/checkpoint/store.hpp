@@ -44,8 +44,14 @@ struct Checkpoint {
   TreeEntry after;
   std::vector<BaselineMove> moves;
   std::vector<std::string> policy_files;
+  // See HeldVersions.
+  TreeEntry held_before;
+  TreeEntry held_after;
+  int64_t started = 0;  // when the command did
 
-  void visit(auto& field) { field(action, time, command, token, before, after, moves, policy_files); }
+  void visit(auto& field) {
+    field(action, time, command, token, before, after, moves, policy_files, held_before, held_after, started);
+  }
 };
 
 // The content, listings and checkpoints of one workspace and its private copies. Several processes may have

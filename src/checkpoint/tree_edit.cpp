@@ -12,7 +12,10 @@ namespace {
 constexpr uint64_t kMaxMergedText = 16 * kMiB;
 
 bool may_replace(const TreeEntry& ours, const TreeEntry& base, const TreeEdit::Rules& rules) {
-  return same_content(ours, base) || (rules.force && ours.is_kept());
+  // Of a file that was too large to keep, only the stamp can tell that nobody has changed it since.
+  const bool has_its_stamp = base.is_opaque() && base.is_leaf() && base.stamp != 0 &&
+                             ours.stamp == base.stamp && ours.inode == base.inode && ours.size == base.size;
+  return same_content(ours, base) || ((rules.force || has_its_stamp) && ours.is_kept());
 }
 
 uint32_t merged_mode(const TreeEntry& base, const TreeEntry& ours, const TreeEntry& theirs,
@@ -38,6 +41,25 @@ const TreeEntry& TreeEdit::at(const RelPath& path) {
     found = slots_.at(parent).found.is_directory() ? writer_.read(path) : TreeEntry();
   }
   return slots_.emplace(path, Slot{found, found}).first->second.planned;
+}
+
+std::vector<std::pair<std::string, bool>> TreeEdit::list(const RelPath& directory) {
+  std::vector<std::pair<std::string, bool>> names;
+  if (!at(directory).is_directory()) return names;
+  if (slots_.at(directory).found.is_directory()) {
+    for (const auto& [name, is_directory] : writer_.list(directory)) at(directory / name);
+  }
+  const std::string prefix = directory.str() + "/";
+  for (auto slot = slots_.lower_bound(directory / "\x01");
+       slot != slots_.end() && slot->first.str().starts_with(prefix); ++slot) {
+    if (slot->first.parent() == directory && !slot->second.planned.is_absent())
+      names.emplace_back(name_of(slot->first), slot->second.planned.is_directory());
+  }
+  return names;
+}
+
+void TreeEdit::add_context(const RelPath& path) {
+  if (at(path).is_leaf()) context_.insert(path);
 }
 
 bool TreeEdit::put(const RelPath& path, const TreeEntry& entry) {
@@ -137,16 +159,16 @@ bool TreeEdit::remove_directory(const RelPath& path, bool and_empty_ones_below) 
   return true;
 }
 
-std::vector<TreeChange> TreeEdit::changes(bool with_parents) const {
+std::vector<TreeChange> TreeEdit::changes(bool with_context) const {
   std::vector<TreeChange> changes;
-  std::set<RelPath> parents;
+  std::set<RelPath> context = with_context ? context_ : std::set<RelPath>();
   for (auto next = slots_.rbegin(); next != slots_.rend() && !next->first.empty(); ++next) {
     const auto& [path, slot] = *next;
     const bool same = slot.found == slot.planned ||
                       (same_content(slot.found, slot.planned) && slot.found.mode == slot.planned.mode);
-    if (same && !parents.contains(path)) continue;
+    if (same && !context.contains(path)) continue;
     changes.push_back({path, slot.found, slot.planned});
-    if (with_parents) parents.insert(path.parent());
+    if (with_context) context.insert(path.parent());
   }
   std::ranges::reverse(changes);
   return changes;

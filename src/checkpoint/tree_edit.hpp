@@ -19,14 +19,19 @@ class TreeEdit {
 
   // As planned so far.
   const TreeEntry& at(const RelPath& path);
+  // The names in a directory, as planned so far, with whether each is a directory.
+  std::vector<std::pair<std::string, bool>> list(const RelPath& directory);
   // Three ways: what has changed in the tree since a change's `before` stays. `changes` are sorted. Returns
   // the paths at which both cannot be had, and plans nothing for those.
   std::set<RelPath> merge(const std::vector<TreeChange>& changes, const Rules& rules);
   // Whatever is there. False if something else is in the place of a directory above it, or it is one itself.
   bool put(const RelPath& path, const TreeEntry& entry);
 
-  // Sorted. `with_parents` adds the directories above, although they stay as they are.
-  [[nodiscard]] std::vector<TreeChange> changes(bool with_parents = false) const;
+  // Has the path among the context of the changes.
+  void add_context(const RelPath& path);
+
+  // Sorted. `with_context` adds the directories above and that context, although they stay as they are.
+  [[nodiscard]] std::vector<TreeChange> changes(bool with_context = false) const;
   [[nodiscard]] TreeWriter& writer() { return writer_; }
 
  private:
@@ -45,6 +50,7 @@ class TreeEdit {
   CheckpointStore& store_;
   TreeWriter writer_;
   std::map<RelPath, Slot> slots_;
+  std::set<RelPath> context_;
 };
 
 }  // namespace ironctl

@@ -6,6 +6,7 @@ namespace ironctl {
 
 TreePlace TreePlace::of_workspace(const std::string& workspace, const Locations& locations) {
   TreePlace place{workspace, workspace};
+  place.state = locations.state;
   if (const auto linked = find_linked_repository(workspace, {});
       linked && !is_within(linked->common_dir, workspace)) {
     place.repository = linked->common_dir;

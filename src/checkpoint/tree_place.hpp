@@ -21,6 +21,8 @@ struct TreePlace {
   RelPath own_git_dir{".git"};
   // From the root. These are no part of the tree.
   std::set<std::string> hidden;
+  // The state directory, if its quarantine can hold versions of this tree's files.
+  std::string state;
 
   static TreePlace of_workspace(const std::string& workspace, const Locations& locations);
   static TreePlace of_copy(const std::string& copy, const std::string& workspace) {

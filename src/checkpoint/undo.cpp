@@ -7,6 +7,8 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "checkpoint/protection.hpp"
+#include "checkpoint/ref_merge.hpp"
+#include "checkpoint/sole_copies.hpp"
 #include "workspace/git.hpp"
 #include "workspace/git_files.hpp"
 
@@ -24,8 +26,15 @@ RelPath git_dir_of(const RelPath& path) {
   return at == std::string::npos ? RelPath() : RelPath(path.str().substr(0, at) + ".git");
 }
 
+// git writes these anew whenever it packs, so a later version is nobody's work.
+bool is_made_by_packing(const RelPath& path) {
+  const std::string_view inside = within_repository(path.str());
+  return inside == "info/refs" || inside == "objects/info/packs" ||
+         inside.starts_with("objects/info/commit-graph");
+}
+
 // The ones to take back, the newest first.
-std::vector<Checkpoint> choose(CheckpointStore& store, const std::vector<Checkpoint>& steps,
+std::vector<Checkpoint> choose(History& history, const std::vector<Checkpoint>& steps,
                                const UndoRequest& request) {
   if (request.to) {
     const auto oldest = std::ranges::find(steps, *request.to, &Checkpoint::id);
@@ -34,11 +43,22 @@ std::vector<Checkpoint> choose(CheckpointStore& store, const std::vector<Checkpo
                               *request.to));
     return {steps.rbegin(), std::make_reverse_iterator(oldest)};
   }
+  const auto is_named = [&](const TreeChange& change) { return is_chosen(request.paths, change.path); };
+  const auto is_named_item = [&](const TreeChange& change) {
+    return is_chosen(request.paths, history.held().path_of(change));
+  };
   for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
-    const auto is_named = [&](const TreeChange& change) { return is_chosen(request.paths, change.path); };
-    if (request.paths.empty() ||
-        std::ranges::any_of(compare_trees(store, step->before, step->after), is_named))
-      return {*step};
+    if (!request.paths.empty() &&
+        std::ranges::none_of(compare_trees(history.store(), step->before, step->after), is_named) &&
+        std::ranges::none_of(compare_trees(history.store(), step->held_before, step->held_after),
+                             is_named_item))
+      continue;
+    if (step->action != Checkpoint::Action::kCommand) return {*step};
+    // A long command has several.
+    std::vector<Checkpoint> all;
+    std::copy_if(step, steps.rend(), std::back_inserter(all),
+                 [&](const Checkpoint& other) { return other.token == step->token; });
+    return all;
   }
   throw Error(request.paths.empty()
                   ? "no command has changed anything here, so there is nothing to undo"
@@ -53,7 +73,7 @@ class Undoer {
   UndoReport run() {
     history_.catch_up();
     const std::vector<Checkpoint> steps = history_.steps();
-    report_.undone = choose(store_, steps, request_);
+    report_.undone = choose(history_, steps, request_);
     const Checkpoint& oldest = report_.undone.back();
     if (!request_.to && oldest.id == steps.back().id && oldest.action == Checkpoint::Action::kUndo &&
         oldest.state == Checkpoint::State::kInterrupted)
@@ -69,12 +89,26 @@ class Undoer {
     }
     const std::string range =
         oldest.id == report_.undone.front().id ? "" : fmt::format(" to {}", report_.undone.front().id);
+    const TreeEntry held = history_.held().now();
     return write({.action = Checkpoint::Action::kUndo,
                   .command = fmt::format("ironctl undo (of {}{})", oldest.id, range),
-                  .policy_files = {policy_files_.begin(), policy_files_.end()}});
+                  .policy_files = {policy_files_.begin(), policy_files_.end()},
+                  .held_before = held,
+                  .held_after = plan_held(held)});
   }
 
  private:
+  TreeEntry plan_held(TreeEntry held) {
+    for (const Checkpoint& step : report_.undone) {
+      std::vector<TreeChange> changes = reversed(compare_trees(store_, step.held_before, step.held_after));
+      std::erase_if(changes, [&](const TreeChange& change) {
+        return !is_chosen(request_.paths, history_.held().path_of(change));
+      });
+      held = edit_tree(store_, held, changes);
+    }
+    return held;
+  }
+
   UndoReport resume(const Checkpoint& interrupted) {
     report_.resumed = true;
     conflicts_ =
@@ -85,6 +119,11 @@ class Undoer {
   }
 
   UndoReport write(Checkpoint checkpoint) {
+    for (const TreeChange& change : compare_trees(store_, checkpoint.held_before, checkpoint.held_after)) {
+      std::string& id = report_.held[history_.held().path_of(change)];
+      if (change.after.is_leaf()) id = change.path.str();
+    }
+    std::erase_if(conflicts_, is_made_by_packing);
     report_.edit = history_.write(edit_, std::move(checkpoint), std::move(baseline_steps_));
     report_.edit.conflicts.merge(conflicts_);
     report_.edit.left_alone = std::move(left_alone_);
@@ -104,12 +143,13 @@ class Undoer {
     if (oldest.action != Checkpoint::Action::kCommand)
       throw Error(fmt::format(
           "the checkpoint {} holds only the paths that it wrote. Give --exact with a command's", oldest.id));
-    const std::vector<TreeChange> changes =
-        reversed(compare_trees(store_, oldest.before, history_.advance().root));
+    const Checkpoint whole{
+        .before = oldest.before, .after = history_.advance().root, .started = oldest.started};
+    const std::vector<TreeChange> changes = reversed(compare_trees(store_, whole.before, whole.after));
     for (const TreeChange& change : changes) {
       if (is_repository_removal(change)) removed_repositories_.insert(change.path);
     }
-    plan(changes, {});
+    plan(changes, whole);
   }
 
   void plan_step_by_step() {
@@ -156,12 +196,26 @@ class Undoer {
           is_chosen(request_.paths, change.path))
         forget_lost_objects(change.path.parent(), step);
     }
-    std::erase_if(changes, [&](const TreeChange& change) {
+    const std::set<RelPath> sole_copies = step.action == Checkpoint::Action::kCommand && !request_.force
+                                              ? sole_copies_.among(changes, step)
+                                              : std::set<RelPath>();
+    std::vector<TreeChange> ref_moves = refs_.take_from(changes, step.after, step.before);
+    const auto stays = [&](const TreeChange& change) {
       return !is_chosen(request_.paths, change.path) || conflicts_.contains(change.path) ||
              conflicts_.contains(git_dir_of(change.path)) || is_history_to_keep(change) || !is_kept(change) ||
-             !is_allowed(change, step) || !is_certain(change, step);
-    });
+             !is_allowed(change, step) || !is_certain(change, step) || is_spared(change.path, sole_copies);
+    };
+    std::erase_if(ref_moves, stays);
+    std::erase_if(changes, stays);
+    conflicts_.merge(refs_.merge(ref_moves, request_.force));
     conflicts_.merge(edit_.merge(changes, {.force = request_.force}));
+  }
+
+  bool is_spared(const RelPath& path, const std::set<RelPath>& sole_copies) {
+    if (!sole_copies.contains(path) || edit_.at(path).is_absent()) return false;
+    if (!sole_copies.contains(path.parent()) || !is_chosen(request_.paths, path.parent()))
+      report_.spared.insert(path);
+    return true;
   }
 
   // Objects that the step made and then destroyed are in no checkpoint. The reflogs may name them, and so may
@@ -240,6 +294,8 @@ class Undoer {
   CheckpointStore& store_;
   const UndoRequest& request_;
   TreeEdit edit_;
+  RefMerge refs_{store_, edit_};
+  SoleCopies sole_copies_{history_.place()};
   UndoReport report_;
   std::set<std::string> policy_files_;
   std::optional<Protection> protection_;

@@ -5,7 +5,8 @@
 namespace ironctl {
 
 struct UndoRequest {
-  // The oldest checkpoint to take back, with all after it. By default only the last that changed the paths.
+  // The oldest checkpoint to take back, with all after it. By default those of the last command that changed
+  // the paths.
   std::optional<uint64_t> to;
   std::vector<RelPath> paths;  // none for all
   bool force = false;
@@ -19,6 +20,10 @@ struct UndoReport {
   bool resumed = false;                // that one is an interrupted undo, which was finished instead
   std::optional<Checkpoint> previous;  // the one before those
   std::vector<OmittedPath> not_kept;   // changed, and no checkpoint has the content
+  std::set<RelPath> spared;            // see SoleCopies
+  // The paths whose versions in the quarantine changed, each with the id of the one that is there again, if
+  // any.
+  std::map<RelPath, std::string> held;
 };
 
 // Throws, with nothing changed, if there is nothing of the kind to take back.

@@ -87,7 +87,11 @@ std::string list_checkpoints(History& history, bool as_json) {
   std::vector<std::vector<std::string>> rows{{"ID", "TIME", "COMMAND", "CHANGES"}};
   for (const Checkpoint& checkpoint : history.store().checkpoints(history.place().root)) {
     std::vector<TreeChange> changes = compare_trees(history.store(), checkpoint.before, checkpoint.after);
-    const std::vector<ChangedFile> files = summarize(changes);
+    std::vector<ChangedFile> files = summarize(changes);
+    for (const TreeChange& item :
+         compare_trees(history.store(), checkpoint.held_before, checkpoint.held_after)) {
+      if (item.after.is_leaf()) files.push_back({history.held().path_of(item).str(), "quarantined"});
+    }
     const bool interrupted = checkpoint.state != Checkpoint::State::kDone;
     rows.push_back({std::to_string(checkpoint.id), format_time(checkpoint.time, false),
                     shortened(checkpoint.command) + (interrupted ? " (interrupted)" : ""), some_of(files)});
@@ -123,7 +127,9 @@ void tell_the_way_on(const UndoReport& report, const Arguments& arguments) {
       "ironctl undo" + (arguments.has("NAME") ? " " + arguments.values("NAME").at(0) : "");
   const Checkpoint& oldest = report.undone.back();
   const std::string what = fmt::format("checkpoint {} ({}){}", oldest.id, shortened(oldest.command),
-                                       report.undone.size() > 1 ? " and all after it" : "");
+                                       report.undone.size() == 1 ? ""
+                                       : arguments.has("--to")   ? " and all after it"
+                                                                 : " and that command's later ones");
   if (report.edit.checkpoint == 0) {
     remark(fmt::format("nothing of {} was taken back", what));
   } else {
@@ -153,13 +159,25 @@ int run_undo(const Arguments& arguments) {
     remark(fmt::format("{} was not taken back, as it {}", path, describe(why)));
   for (const RelPath& path : report.edit.left_alone)
     remark(fmt::format("{} is protected, and was left alone. Name it after -- to take it back", path.str()));
+  for (const auto& [path, id] : report.held) {
+    remark(id.empty()
+               ? fmt::format("the change to {} has left the quarantine, so commands see the host's version",
+                             path.str())
+               : fmt::format("a change to {} waits in the quarantine again, as {}", path.str(), id));
+  }
+  for (const RelPath& path : report.spared)
+    remark(fmt::format(
+        "conflict: {} may be all that is left of something that no checkpoint has, and was left so. "
+        "Move it back, or remove it",
+        path.str()));
   const bool unseen = std::ranges::any_of(report.undone, [](const Checkpoint& step) {
     return step.action == Checkpoint::Action::kCommand && step.state != Checkpoint::State::kDone;
   });
-  const int code = conclude(
+  int code = conclude(
       report.edit,
       unseen ? "may have been changed by you, as ironctl did not see the command end, and was left so"
              : "has been changed since, and was left so");
+  if (!report.spared.empty()) code = 1;
   tell_the_way_on(report, arguments);
   if (code != 0 && !request.force)
     remark(fmt::format("to take those back too: `ironctl undo{} --force --to {}`",

@@ -9,6 +9,7 @@ import struct
 import time
 
 import jsonschema
+import pytest
 
 from driver import AGENT, RW
 from harness.processes import eventually
@@ -122,6 +123,31 @@ def test_what_is_not_kept_is_said_exactly(one_dev):
     assert [entry["name"] for entry in one_dev.json("checkpoints", "--not-kept")] == ["closed", "target/"]
 
 
+@pytest.mark.parametrize("script, spared, proof", [
+    ("mv data data2", "data2", "cat data2/deep/big"),
+    ("tar cf data.tar data; rm -r data", "data.tar", "tar xOf data.tar"),
+    ("mv data/deep/big out", "out", "cat out")])
+def test_undo_removes_no_only_copy(one_dev, script, spared, proof):
+    one_dev.shell("git init -q; echo data/ >.gitignore; mkdir -p data/deep; seq 300000 >data/deep/big; echo x >kept")
+    if spared == "out":
+        time.sleep(2)  # only its age tells that it was moved
+    one_dev.sh(script + "; mv kept moved", *KEPT)
+    done = one_dev.run("undo")
+    conflicts = [line.split()[2] for line in done.stderr.splitlines() if "conflict" in line]
+    assert (done.returncode, conflicts) == (1, [spared])
+    assert one_dev.shell(f"{proof} | wc -l; cat kept; test ! -e moved") == "300000\nx\n"
+    one_dev.ok("undo", "--force", "--to", "1")
+    assert not (one_dev.project / spared).exists()
+
+
+def test_an_ignored_file_that_grew_past_the_limit_comes_back_unless_changed_since(one_dev):
+    one_dev.shell("git init -q; echo '*.log' >.gitignore; echo small | tee a.log b.log")
+    one_dev.sh("seq 300000 | tee -a a.log >>b.log", *KEPT)
+    one_dev.shell("echo mine >>b.log")
+    assert [line.split()[2] for line in one_dev.run("undo").stderr.splitlines() if "conflict" in line] == ["b.log"]
+    assert one_dev.shell("cat a.log; tail -n1 b.log") == "small\nmine\n"
+
+
 def test_the_ignore_rules_are_gits(one_dev):
     rng = random.Random(1)
     names = ["a", "b", "ab", "a.x", "c d", "#e", "!f"]
@@ -158,6 +184,54 @@ def test_undo_moves_refs_back_and_keeps_objects_and_reflogs(one_dev):
     one_dev.shell("touch c; git status")
     one_dev.ok("undo")
     assert one_dev.shell(GIT_STATE) == state and commit in one_dev.shell(f"git cat-file -e {commit}; git log -g --format=%H")
+
+
+@pytest.mark.parametrize("packing", ["git gc -q", ":"])
+def test_undoing_a_gc_keeps_the_users_later_commit(one_dev, packing):
+    one_dev.shell(REPOSITORY)
+    one_dev.sh("git gc -q", *AGENT)
+    one_dev.shell(f"git commit -qam mine; {packing}")
+    state = one_dev.shell(GIT_STATE)
+    one_dev.ok("undo")
+    assert one_dev.shell(GIT_STATE) == state and "mine" in state
+
+
+def test_refs_go_back_although_the_user_has_packed_them(one_dev):
+    one_dev.shell(REPOSITORY)
+    refs = "git for-each-ref refs/heads refs/tags;" + GIT_STATE
+    before = one_dev.shell(refs)
+    one_dev.sh("git commit -qam three; git branch -qD side; git branch topic/new; git tag -am note v1", *AGENT)
+    one_dev.shell("git gc -q")
+    after = one_dev.shell(refs)
+    for state in (before, after, before):
+        one_dev.ok("undo")
+        assert one_dev.shell(refs + "; git gc -q") == state
+
+
+def test_a_packed_ref_that_the_user_has_moved_on_is_a_conflict(one_dev):
+    one_dev.shell(REPOSITORY)
+    one_dev.sh("git commit -qam three", *AGENT)
+    one_dev.shell("git commit -q --allow-empty -m mine; git gc -q")
+    assert "conflict: .git/refs/heads/main " in one_dev.run("undo").stderr
+    assert one_dev.shell("git log -1 --format=%s") == "mine\n"
+
+
+@pytest.mark.parametrize("lasting", [False, True])
+def test_undo_takes_back_what_waits_in_the_quarantine(one_dev, lasting):
+    one_dev.shell("git init -q; mkdir .vscode; echo 1 | tee .envrc .vscode/tasks.json file; git add .; git commit -qm one")
+    run = one_dev.start("s", *AGENT) if lasting else lambda script: one_dev.sh(script, *AGENT)
+    look = "git status --porcelain; cat .envrc; ls .vscode"
+    run("echo 2 >.envrc")
+    first = one_dev.json("quarantine", "ls")
+    run("git rm -rqf . && git commit -qm gone")
+    second = one_dev.json("quarantine", "ls")
+    assert "waits in the quarantine again" in one_dev.run("undo").stderr
+    assert one_dev.json("quarantine", "ls") == first and run(look) == " M .envrc\n2\ntasks.json\n"
+    one_dev.ok("undo")
+    assert one_dev.json("quarantine", "ls") == second and run(look) == ""
+    one_dev.ok("undo", "--to", "1")
+    assert one_dev.json("quarantine", "ls") == [] and run(look) == "1\ntasks.json\n"
+    assert one_dev.json("checkpoints")[0]["changes"] == [{"name": ".envrc", "status": "quarantined"}]
 
 
 def test_a_new_repository_goes_only_if_the_user_has_not_used_it(one_dev):
@@ -212,8 +286,20 @@ def test_a_long_command_gets_checkpoints_on_the_way(one_dev):
     # Not through `ironctl checkpoints`, which would take one itself.
     assert eventually(lambda: any(b"good\n" in path.read_bytes() for path in store_of(one_dev).glob("store.db*")))
     command.communicate(b"\n")
-    one_dev.ok("undo")
+    one_dev.ok("undo", "--to", one_dev.json("checkpoints")[-1]["id"])
     assert (one_dev.project / "file").read_text() == "good\n"
+
+
+def test_undo_takes_back_all_of_a_long_command(one_dev):
+    one_dev.shell("echo old | tee early late")
+    command = one_dev.begin("rm early; touch made; echo; read x; rm late", *KEPT)
+    assert len(commands(one_dev)) == 1
+    command.communicate(b"\n")
+    assert len(commands(one_dev)) == 2
+    one_dev.ok("undo")
+    assert one_dev.shell("ls; cat early late").split() == ["early", "late", "old", "old"]
+    one_dev.ok("undo")
+    assert one_dev.shell("ls") == "made\n"
 
 
 def test_a_kill_loses_nothing(one_dev):

@@ -135,6 +135,39 @@ TEST_F(CheckpointTest, AShortCommandsChangesAreNotThoseOfALongOneBesideIt) {
   EXPECT_THAT(commands, ElementsAre("edit", "ironctl undo (of 1)"));
 }
 
+TEST_F(CheckpointTest, AllOfALongCommandIsUndoneButNotAShortOneInBetween) {
+  History history(store, place);
+  const RunningCommand running = history.begin(history.advance().root, "long", {});
+  scratch.put("work/early");
+  run("short", [&] { scratch.put("work/other"); });
+  scratch.put("work/late");
+  history.advance(&running);
+  EXPECT_EQ(undo(history, {}).undone.size(), 2);
+  EXPECT_THAT(names(), ElementsAre("file", "other"));
+}
+
+TEST_F(CheckpointTest, RefsAreMergedByValueWhereverTheyAreStored) {
+  const std::string a(40, 'a');
+  const std::string b(40, 'b');
+  const std::string c(40, 'c');
+  const auto line = [](const std::string& id, const std::string& name) {
+    return id + " refs/" + name + "\n";
+  };
+  for (const char* name : {"work/.git/refs/heads/moved", "work/.git/refs/heads/both"})
+    scratch.put(name, a + "\n");
+  run("move", [&] {
+    for (const char* name : {"heads/moved", "heads/both", "tags/new"})
+      scratch.put(std::string("work/.git/refs/") + name, b + "\n");
+  });
+  remove_tree(AT_FDCWD, scratch / "work/.git/refs");
+  const std::string heads = line(c, "heads/both") + line(b, "heads/moved");
+  scratch.put("work/.git/packed-refs", heads + line(b, "tags/new") + "^" + c + "\n" + line(c, "tags/users"));
+  History history(store, place);
+  EXPECT_THAT(undo(history, {}).edit.conflicts, ElementsAre(RelPath(".git/refs/heads/both")));
+  EXPECT_EQ(read_file(scratch / "work/.git/packed-refs"), heads + line(c, "tags/users"));
+  EXPECT_EQ(read_file(scratch / "work/.git/refs/heads/moved"), a + "\n");
+}
+
 TEST_F(CheckpointTest, WhatIsTooDeepOrIronctlsOwnIsLeftOut) {
   std::string deep = "d";
   for (size_t i = 0; i < kMaxTreeDepth; ++i) deep += "/d";
