@@ -91,7 +91,8 @@ Older ones keep only their changes, and get the workspace's other files again if
 	named. It follows no symlink, and can be run again after an interruption. *ironctl undo* takes it back.
 
 *apply --at* _ID_
-	Applies the copy as it was at that checkpoint, whatever has changed there since.
+	Applies the copy as it was at that checkpoint, whatever has changed there since. It refuses one from before a
+	*sync*.
 
 *apply --skip-ignored*
 	Leaves out the files that the copy's git ignores and does not track.

@@ -184,11 +184,17 @@ class Landing {
            is_commit(tip.id) && (old.empty() || checked_->is_ancestor(old, tip.id));
   }
 
+  // A sync also brings the user's commits on a branch that the copy has left, and those are in the baseline.
+  [[nodiscard]] bool copy_has_seen(const std::string& id) const {
+    return id.empty() || copied_.now.visited.contains(id) || checked_->is_ancestor(id, copied_.now.head_id());
+  }
+
   // The files are those of the copy's HEAD, so the workspace's goes there too if it can.
   bool move_head() {
     const Tip target{copied_.now.head, copied_.now.head_id()};
     const bool as_it_was =
-        host_.head.empty() || (host_.head == copied_.base.head && host_.head_id() == copied_.base.head_id());
+        host_.head.empty() || (host_.head == copied_.base.head && host_.head_id() == copied_.base.head_id() &&
+                               copy_has_seen(host_.head_id()));
     // Nobody is taken off a branch.
     const bool possible =
         target.is_branch()
@@ -361,6 +367,13 @@ CommitPlan plan_commits_to_copy(PrivateCopy& copy, const Review& review, const T
     if (!as_it_is) edit.put(git_dir / other, ref_entry(store, id));
     plan.lines.push_back(fmt::format("{:<8} {}{}{} {}", "branch", label_of(git_dir), as_it_is ? "" : "host/",
                                      short_name(name), id.substr(0, kShortId)));
+    if (name != host.head || follows) continue;
+    plan.notes.push_back(fmt::format(
+        "{}the copy has moved on too, so its HEAD stays. Its files have the changes of the host's commits, "
+        "and git "
+        "merges nothing over uncommitted changes. To join the histories, run this in the session: "
+        "git add -A && git commit -m Sync; git merge {}{}",
+        label_of(git_dir), as_it_is ? "" : "host/", short_name(name)));
   }
   if (!follows) return plan;
   if (host.head != copied.now.head) {

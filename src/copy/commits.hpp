@@ -11,6 +11,7 @@ std::vector<std::string> find_unapplied_commits(PrivateCopy& copy, const Review&
 struct CommitPlan {
   std::vector<TreeChange> baseline_changes;
   std::vector<std::string> lines;  // on each ref that moves
+  std::vector<std::string> notes;
 };
 
 // Adds the copy's commits to an edit of the workspace. A branch keeps its name only if it is new or is a

@@ -58,7 +58,17 @@ Review PrivateCopy::review() {
 }
 
 Review PrivateCopy::review_at(uint64_t checkpoint) {
-  for (const Checkpoint& known : store_.checkpoints(copy_.tree())) {
+  const std::vector<Checkpoint> all = store_.checkpoints(copy_.tree());
+  // The baseline then has the user's work and the checkpoint has not, which would pass for its removal.
+  if (std::ranges::any_of(
+          all, [&](const Checkpoint& later) { return later.id > checkpoint && !later.moves.empty(); })) {
+    throw Error(
+        fmt::format("a sync, or the undoing of one, has changed what the copy starts from since checkpoint "
+                    "{}, so nothing was "
+                    "applied. Run `ironctl diff {}` again, and give --at the checkpoint that it names",
+                    checkpoint, HostPath(copy_.directory).name()));
+  }
+  for (const Checkpoint& known : all) {
     if (known.id == checkpoint &&
         (known.action == Checkpoint::Action::kReview || known.action == Checkpoint::Action::kCommand))
       return compare(known.after);

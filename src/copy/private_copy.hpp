@@ -34,7 +34,7 @@ class PrivateCopy {
 
   // As it is now. Whatever was ever written there is read again, so no write is missed.
   Review review();
-  // As a checkpoint left it.
+  // As a checkpoint left it. Throws if a sync has come since.
   Review review_at(uint64_t checkpoint);
   // Keeps it for review_at(), and returns its id.
   uint64_t keep(const Review& review);

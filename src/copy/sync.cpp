@@ -101,6 +101,7 @@ SyncReport sync_copy(PrivateCopy& copy, const std::set<HostPath>& hidden) {
     const CommitPlan plan = plan_commits_to_copy(copy, review, workspace, now, git_dir, edit);
     changes.insert(changes.end(), plan.baseline_changes.begin(), plan.baseline_changes.end());
     report.commit_lines.insert(report.commit_lines.end(), plan.lines.begin(), plan.lines.end());
+    notes.insert(notes.end(), plan.notes.begin(), plan.notes.end());
   }
   report.edit = copy.history().write(edit, {.action = Checkpoint::Action::kSync, .command = "ironctl sync"},
                                      {copy.baseline_step(std::move(changes))});

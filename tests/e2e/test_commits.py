@@ -101,6 +101,45 @@ def test_sync_brings_the_hosts_edits_and_commits(dev):
     assert seen.split() == "one a new second theirs".split()
 
 
+def test_sync_says_how_to_join_histories_that_have_diverged(one_dev):
+    one_dev.shell(PROJECT)
+    run = one_dev.start("s", *IN_COPY)
+    run("sed -i s/1/one/ a; git commit -qam theirs")
+    one_dev.shell("sed -i s/9/nine/ a; echo x >new; git add .; git commit -qm mine")
+    cure = one_dev.run("sync", "s").stderr.split("in the session: ")[1]
+    run(cure)
+    assert one_dev.run("sync", "s").stderr == ""
+    one_dev.ok("apply", "s", "--commits")
+    assert one_dev.shell("git status --short --branch; sed -n '1p;$p' a") == "## main\none\nnine\n"
+    assert {"theirs", "mine"} < set(one_dev.shell("git log --format=%s").split())
+
+
+def test_a_user_who_has_committed_is_not_switched_after_a_sync(one_dev):
+    one_dev.shell(PROJECT)
+    run = one_dev.start("s", *IN_COPY)
+    run("git switch -qc feature; sed -i s/1/one/ a; git commit -qam theirs")
+    one_dev.shell("echo mine >b; git commit -qam mine")
+    assert "git merge main" in one_dev.run("sync", "s").stderr
+    one_dev.ok("apply", "s", "--commits")
+    assert one_dev.shell(STATE + "; git log -1 --format=%s feature") == "## main\n M a\nmine\nfirst\ntheirs\n"
+
+
+def test_head_follows_the_copy_to_an_older_branch(one_dev):
+    one_dev.shell(PROJECT + "git branch old; echo more >b; git commit -qam second")
+    one_dev.start("s", *IN_COPY)("git switch -q old; git commit -q --allow-empty -m theirs")
+    one_dev.ok("apply", "s", "--commits")
+    assert one_dev.shell(STATE) == "## old\ntheirs\nfirst\n"
+
+
+def test_an_apply_of_commits_is_undone_after_the_refs_were_packed(one_dev):
+    one_dev.shell(PROJECT + "git gc -q")
+    one_dev.start("s", *IN_COPY)("echo more >b; git commit -qam second")
+    one_dev.ok("apply", "s", "--commits")
+    one_dev.shell("git gc -q")
+    one_dev.ok("undo")
+    assert one_dev.shell(STATE) == "## main\nfirst\n"
+
+
 def test_a_copy_of_a_linked_worktree_has_a_git_of_its_own(one_dev):
     one_dev.shell(PROJECT + "git worktree add -qb side ../linked; echo main >b; git add b")
     one_dev.cwd = one_dev.user_home / "linked"

@@ -8,6 +8,8 @@ import shutil
 import signal
 import tempfile
 
+import pytest
+
 from driver import COPY
 from harness.processes import eventually
 
@@ -225,6 +227,21 @@ def test_apply_at_takes_what_was_reviewed(one_dev):
         one_dev.ok("apply", "s", "--at", checkpoint)
         assert one_dev.shell("grep -r .") == f"file:{text}\n"
     assert "no checkpoint 99" in one_dev.refusal("apply", "s", "--at", "99") and "unapplied" in one_dev.refusal("rm", "s")
+
+
+@pytest.mark.parametrize("later_commands", [0, 3])
+def test_apply_at_a_checkpoint_from_before_a_sync_is_refused(one_dev, later_commands):
+    one_dev.put("theirs", "old\n")
+    run = one_dev.start("s", *COPY, "--checkpoints", "2")
+    run("echo agent >file")
+    stale = re.search(r"--at (\d+)", one_dev.run("diff", "s").stderr)[1]
+    one_dev.shell("echo mine | tee theirs >new")
+    one_dev.ok("sync", "s")
+    for n in range(later_commands):
+        run(f"echo {n} >scratch")
+    assert ("ironctl diff" if later_commands else "a sync") in one_dev.refusal("apply", "s", "--at", stale)
+    one_dev.ok("apply", "s", "--at", re.search(r"--at (\d+)", one_dev.run("diff", "s").stderr)[1])
+    assert one_dev.shell("cat file theirs new") == "agent\nmine\nmine\n"
 
 
 def test_what_a_full_apply_left_out_needs_no_force(one_dev):
