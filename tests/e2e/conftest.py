@@ -17,7 +17,7 @@ PROGRAMS = ["ironctl", "ironctl-sh", "ironctl-image", "ironctl-http", "ironctl-g
 
 
 def pytest_addoption(parser):
-    parser.addoption("--seed", type=int, default=1, help="of the chaos test and the soak")
+    parser.addoption("--seed", type=int, default=1, help="of the chaos test, the soak and test_no_loss.py")
     parser.addoption("--kills", type=int, default=8, help="how many the chaos test makes")
     parser.addoption("--calls", type=int, default=120, help="how many the soak makes")
     parser.addoption("--full", action="store_true", default=False,
