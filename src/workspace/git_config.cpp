@@ -133,7 +133,8 @@ std::vector<std::string> pass_harmless_changes(const Policy& policy, const HostP
   std::vector<std::string> keys;
   for (const auto& [key, values] : wanted) keys.push_back(key);
   // The others may name a new remote.
-  std::ranges::stable_partition(keys, [](const std::string& key) { return key.ends_with(".url"); });
+  std::stable_partition(keys.begin(), keys.end(),
+                        [](const std::string& key) { return key.ends_with(".url"); });
   size_t count = 0;
   std::erase_if(keys, [&](const std::string& key) {
     const std::vector<std::string>& values = wanted.at(key);

@@ -32,7 +32,8 @@ def deny_paths(rig: Rig, project: Path) -> None:
     (project / "d7/key.pem").write_text("secret")
     call: Argv = [IRONCTL, "exec", "--workspace", project, "-c", "wc -c <d7/key.pem"]
     patterns = [word for name in ("*.pem", "*.key", ".env", ".env.*", "id_*") for word in ("--deny-path", "**/" + name)]
-    for kind, flags in {"fresh": [], "shared": ["--shared"]}.items():
+    kinds: dict[str, list[str]] = {"fresh": [], "shared": ["--shared"]}
+    for kind, flags in kinds.items():
         plain_ms, denying_ms = race({
             f"{kind}, no deny path": partial(says, rig, [*call, *flags], project, "6\n"),
             f"{kind}, five ** patterns": partial(says, rig, [*call, *flags, *patterns], project, "0\n"),

@@ -220,7 +220,7 @@ def test_a_packed_ref_that_the_user_has_moved_on_is_a_conflict(one_dev):
 def test_undo_takes_back_what_waits_in_the_quarantine(one_dev, lasting):
     one_dev.shell("git init -q; mkdir .vscode; echo 1 | tee .envrc .vscode/tasks.json file; git add .; git commit -qm one")
     run = one_dev.start("s", *AGENT) if lasting else lambda script: one_dev.sh(script, *AGENT)
-    look = "git status --porcelain; cat .envrc; ls .vscode"
+    look = "git status --porcelain; cat .envrc; find .vscode -type f -printf '%f\\n'"
     run("echo 2 >.envrc")
     first = one_dev.json("quarantine", "ls")
     run("git rm -rqf . && git commit -qm gone")
