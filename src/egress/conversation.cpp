@@ -80,6 +80,7 @@ void Conversation::prepare(HttpHead& request) {
     // Only what can be unpacked here can be searched. A part of a packed body cannot.
     const bool gzip =
         contains(to_lower(request.value_of("accept-encoding")), "gzip") && request.value_of("range").empty();
+    keeps_packing_ = !gzip;
     for (const char* name : {"accept-encoding", "sec-websocket-extensions", "te"}) request.remove(name);
     request.fields.push_back({"Accept-Encoding", gzip ? "gzip" : "identity"});
   }
@@ -147,6 +148,8 @@ void Conversation::start_response(HttpHead response, Side& client) {
     if (coding != "gzip" && coding != "x-gzip" && coding != "deflate")
       throw Error(fmt::format("it is packed with {}, and cannot be searched for secrets", quote(coding)));
     inflater_.emplace();
+  }
+  if (inflater_ && !keeps_packing_) {
     response.remove("content-encoding");
     response.length.reset();
     response.chunked = !ends_with_connection_ && !response.is_http_1_0;
@@ -169,18 +172,28 @@ void Conversation::pass_response_body(Side& client, Side& server) {
       if (content_.empty()) break;
       if (inflater_) {
         inflater_->feed(content_);
+        if (keeps_packing_)
+          append_body(client.out, std::exchange(searched_, std::exchange(being_searched_, content_)),
+                      chunks_response_, false);
         continue;
       }
     }
-    scrubber_.scrub(content_, false);
-    append_body(client.out, content_, chunks_response_, false);
+    pass_content(client, false);
   }
   if (!client.has_room() || (!response_->is_done() && !server.in_ended)) return;
   if ((!response_->is_done() && !ends_with_connection_) || (inflater_ && inflater_->is_mid_stream()))
     throw Error("the server's response is cut short");
-  scrubber_.scrub(content_, true);
-  append_body(client.out, content_, chunks_response_, true);
+  pass_content(client, true);
   state_ = closes_ || server.out_ended ? State::kOver : State::kIdle;
+}
+
+void Conversation::pass_content(Side& client, bool last) {
+  const bool had_secret = scrubber_.scrub(content_, last);
+  if (inflater_ && keeps_packing_) {
+    if (had_secret) throw Error("a packed file holds a secret");
+    content_ = last ? std::exchange(searched_, {}) + std::exchange(being_searched_, {}) : "";
+  }
+  append_body(client.out, content_, chunks_response_, last);
 }
 
 void Conversation::pass_upgraded(Side& client, Side& server) {

@@ -50,6 +50,7 @@ class Conversation {
   void read_response_head(Side& client, Side& server);
   void start_response(HttpHead response, Side& client);
   void pass_response_body(Side& client, Side& server);
+  void pass_content(Side& client, bool last);
   void pass_upgraded(Side& client, Side& server);
   void send_head(const HttpHead& response, Side& client);
   void fail(unsigned status, const Error& error, Side& client);
@@ -66,6 +67,11 @@ class Conversation {
   Scrubber scrubber_;
   FrameScrubber frames_;
   std::optional<Inflater> inflater_;
+  // A client that did not ask for gzip wants a packed file's own bytes. Each piece of those waits until the
+  // next has been searched too.
+  bool keeps_packing_ = false;
+  std::string searched_;
+  std::string being_searched_;
   std::string content_;  // kept for its capacity
 };
 

@@ -118,11 +118,11 @@ Gateway::Service Gateway::service_for(const wire::Arrival& arrival) const {
   using Kind = wire::Arrival::Kind;
   if (arrival.kind == Kind::kProxy && proxy_open_) return serve_proxy_connection;
   if (arrival.kind == Kind::kSshAgent && policy_.ssh_agent) {
-    return [path = policy_.ssh_agent_socket](ProxyContext& context, const Fd& client) {
+    return [path = policy_.ssh_agent_socket](GuestClient& client) {
       try {
-        return carry(client, connect_to_ssh_agent(path), "", SshAgentFilter());
+        return client.carry(connect_to_ssh_agent(path), "", SshAgentFilter());
       } catch (const Error& error) {
-        context.record({.notes = {error.what()}});
+        client.context().record({.notes = {error.what()}});
         throw;
       }
     };
@@ -136,9 +136,9 @@ Gateway::Service Gateway::service_for(const wire::Arrival& arrival) const {
   } else {
     return nullptr;
   }
-  return [entrance](ProxyContext& context, const Fd& client) {
-    return entrance.checked ? serve_direct_connection(context, client, entrance.target)
-                            : serve_forwarded_connection(context, client, entrance.target.port);
+  return [entrance](GuestClient& client) {
+    return entrance.checked ? serve_direct_connection(client, entrance.target)
+                            : serve_forwarded_connection(client, entrance.target.port);
   };
 }
 
@@ -150,20 +150,17 @@ void Gateway::accept(uint32_t id, const wire::Arrival& arrival) {
     return link_.refuse_connection(id);
   auto [ours, theirs] = make_socket_pair();
   const auto was_reset = std::make_shared<std::atomic<bool>>();
-  ++context_->open_connections;
   try {
     // Detached, because a name lookup cannot be interrupted. The thread ends when its socket does.
-    std::thread([context = context_, service, was_reset, client = std::move(theirs)] {
+    std::thread([service, was_reset, client = std::make_unique<GuestClient>(context_, std::move(theirs))] {
       try {
-        *was_reset = service(*context, client) == Closing::kReset;
+        *was_reset = service(*client) == Closing::kReset;
       } catch (const std::exception& error) {
         *was_reset = true;
         log(LogLevel::kDebug, "a connection from the sandbox broke off", error);
       }
-      --context->open_connections;
     }).detach();
   } catch (const std::system_error& error) {
-    --context_->open_connections;
     log(LogLevel::kWarning, "a connection from the sandbox was refused, as no thread could be started",
         error);
     return link_.refuse_connection(id);

@@ -43,11 +43,13 @@ class Gateway {
   void watch(Poller& poller);
   // Whether any host can be reached, which a grant can change.
   [[nodiscard]] bool is_open() const { return proxy_open_ || context_->rules().network != Network::kDeny; }
+  // Whether something that a program has written is still on its way to a server.
+  [[nodiscard]] bool is_sending() const { return context_->sending_connections > 0; }
   // Since the last call. Its notes cover the refusals too.
   Traffic take_traffic();
 
  private:
-  using Service = std::function<Closing(ProxyContext&, const Fd& client)>;
+  using Service = std::function<Closing(GuestClient&)>;
 
   [[nodiscard]] Service service_for(const wire::Arrival& arrival) const;
   void accept(uint32_t id, const wire::Arrival& arrival);

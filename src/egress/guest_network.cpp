@@ -19,7 +19,8 @@ std::map<std::string, std::string> proxy_variables(const EgressRules& rules) {
   std::vector<std::string> own{"localhost", "127.0.0.1", "::1", "0.0.0.0", "sandbox"};
   std::erase_if(own, [&](const std::string& name) {
     const auto names_it = [&](const HostRule& rule) {
-      return rule.endpoint.host == name || rule.endpoint.host.ends_with("." + name);
+      const bool has_entrance = rule.endpoint.port != 0 && rules.inspects(rule.endpoint);
+      return !has_entrance && (rule.endpoint.host == name || rule.endpoint.host.ends_with("." + name));
     };
     return std::ranges::any_of(rules.hosts, names_it);
   });
@@ -39,7 +40,9 @@ std::map<uint16_t, Entrance> entrances_of(const Policy& policy) {
   const std::map<uint16_t, Entrance> inspected = entrances;
   const EgressRules rules = EgressRules::of(policy);
   for (const PortPair& port : policy.forwarded) {
-    const Endpoint target = Endpoint::from_host("127.0.0.1", port.host);
+    const Endpoint by_name = Endpoint::from_host("localhost", port.host);
+    const Endpoint target =
+        rules.has_secrets_for(by_name) ? by_name : Endpoint::from_host("127.0.0.1", port.host);
     entrances[port.guest] =
         inspected.contains(port.host) ? inspected.at(port.host) : Entrance{target, rules.inspects(target)};
   }

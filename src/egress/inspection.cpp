@@ -46,16 +46,20 @@ std::optional<std::string> basic_credentials(const std::string& value) {
 }
 
 void check_request(const Inspection& inspection, const HttpHead& request) {
-  const auto& [rules, target, secure, report] = inspection;
+  const auto& [rules, target, secure, report, narrowed] = inspection;
   if (request.method == "TRACE" || request.method == "TRACK")
     throw Refusal(fmt::format("{} is never sent to {}, as the answer repeats the request", request.method,
                               target.text()));
-  if (!rules.narrows(target)) return;
+  if (!narrowed) return;
   const std::string path = request.target.substr(0, request.target.find('?'));
-  std::vector<std::string> methods{request.method};
-  // Many frameworks obey these in place of the method.
-  for (const char* name : {"x-http-method-override", "x-http-method", "x-method-override"}) {
-    if (const std::string other = request.value_of(name); !other.empty()) methods.push_back(other);
+  // Anything can be sent over a WebSocket, though it starts with a GET.
+  std::vector<std::string> methods{request.upgrade.empty() ? request.method : "WEBSOCKET"};
+  for (const HttpHead::Field& field : request.fields) {
+    std::string name = to_lower(field.name);
+    std::ranges::replace(name, '_', '-');
+    // Many frameworks obey these in place of the method.
+    if (name == "x-http-method-override" || name == "x-http-method" || name == "x-method-override")
+      methods.push_back(field.value);
   }
   for (const std::string& method : methods) {
     if (rules.permits_request(method, secure, target, path)) continue;
@@ -107,6 +111,11 @@ Scrubber Inspection::admit(HttpHead& request, const std::vector<Credential>& cre
   check_request(*this, request);
   Scrubber scrubber;
   if (!rules.has_secrets_for(target)) return scrubber;
+  scrubber.on_found = [this] {
+    report(
+        {.notes = {fmt::format("a response from {} held the value of a secret, which the sandbox did not get",
+                               target.text())}});
+  };
   for (HttpHead::Field& field : request.fields) {
     if (!carries_credentials(field.name)) continue;
     const std::optional<std::string> basic = basic_credentials(field.value);

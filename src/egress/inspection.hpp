@@ -24,6 +24,8 @@ struct Inspection {
   bool secure = false;
   // Is told what the user should hear of.
   std::function<void(const Traffic&)> report;
+  // As the rules said when the connection was made, with any grants.
+  bool narrowed = rules.narrows(target);
 
   // Throws a Refusal unless the rules allow the request. Only then are the credentials put in.
   Scrubber admit(HttpHead& request, const std::vector<Credential>& credentials) const;

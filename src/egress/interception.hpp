@@ -39,8 +39,9 @@ struct Handover {
   bool is_http = false;
   bool one_request = false;
   std::optional<Upstream> upstream;
+  bool narrowed = false;
 
-  void visit(auto& field) { field(target, first, is_http, one_request, upstream); }
+  void visit(auto& field) { field(target, first, is_http, one_request, upstream, narrowed); }
 };
 
 struct Report {

@@ -24,7 +24,7 @@ std::string flags_for(const Endpoint& target) {
 
 class Connection {
  public:
-  Connection(ProxyContext& context, const Fd& client) : context_(context), client_(client) {}
+  explicit Connection(GuestClient& guest) : guest_(guest) {}
 
   Closing serve_proxy() {
     const std::string first = read_promptly(client_, 1, client_);
@@ -53,7 +53,7 @@ class Connection {
   Closing answer_with(unsigned status, const Error& error) {
     const std::string response = proxy_response(status, error.what());
     const auto [nowhere, other_end] = make_socket_pair();
-    return carry(client_, nowhere, "", [&](Side& client, Side& server) {
+    return guest_.carry(nowhere, "", [&](Side& client, Side& server) {
       if (!std::exchange(client.out_ended, true)) client.out.append(response);
       server.out_ended = true;
       client.in.consume(client.in.size());
@@ -182,9 +182,12 @@ class Connection {
     throw Refusal(fmt::format("{} {}. The operator can allow it with {}", target.text(), reason, flags));
   }
 
-  Closing relay(const interception::Handover& connection) {
+  Closing relay(interception::Handover connection) {
     const Endpoint& target = connection.target;
-    if (!in_guest_ && context_.policy_rules.inspects(target)) {
+    if (const EgressRules rules = context_.rules(); !in_guest_ && rules.inspects(target)) {
+      connection.narrowed = rules.narrows(target);
+      // A client of HTTP waits for its answer.
+      guest_.stop_sending();
       return context_.interceptor->carry(client_, server_, connection,
                                          [this](const Traffic& news) { context_.record(news); });
     }
@@ -198,15 +201,16 @@ class Connection {
         if (!context_.rules().permits(target)) throw Error(target.text() + " is no longer allowed");
       });
     };
-    if (!connection.is_http) return carry(client_, server_, connection.first, pass_both_ways, watcher);
+    if (!connection.is_http) return guest_.carry(server_, connection.first, pass_both_ways, watcher);
     Conversation conversation(
         {.target = target, .upstream = connection.upstream, .one_request = connection.one_request});
-    return carry(client_, server_, connection.first, std::bind_front(&Conversation::advance, &conversation),
-                 watcher);
+    return guest_.carry(server_, connection.first, std::bind_front(&Conversation::advance, &conversation),
+                        watcher);
   }
 
-  ProxyContext& context_;
-  const Fd& client_;
+  GuestClient& guest_;
+  ProxyContext& context_ = guest_.context();
+  const Fd& client_ = guest_.socket();
   Fd server_;
   bool in_guest_ = false;
   std::optional<Upstream> upstream_;
@@ -214,22 +218,23 @@ class Connection {
 
 }  // namespace
 
-Closing serve_proxy_connection(ProxyContext& context, const Fd& client) {
-  return Connection(context, client).serve_proxy();
+Closing serve_proxy_connection(GuestClient& client) {
+  return Connection(client).serve_proxy();
 }
 
-Closing serve_direct_connection(ProxyContext& context, const Fd& client, const Endpoint& target) {
-  return Connection(context, client).serve_direct(target);
+Closing serve_direct_connection(GuestClient& client, const Endpoint& target) {
+  return Connection(client).serve_direct(target);
 }
 
-Closing serve_forwarded_connection(ProxyContext& context, const Fd& client, uint16_t port) {
+Closing serve_forwarded_connection(GuestClient& client, uint16_t port) {
   const Fd server = connect_to_loopback(port);
   if (!server) {
-    context.record({.notes = {fmt::format("--forward: nothing listens on the host's port {}", port)}});
+    client.context().record(
+        {.notes = {fmt::format("--forward: nothing listens on the host's port {}", port)}});
     return Closing::kReset;
   }
-  context.record({.reached = {fmt::format("127.0.0.1:{}", port)}});
-  return carry(client, server, "", pass_both_ways);
+  client.context().record({.reached = {fmt::format("127.0.0.1:{}", port)}});
+  return client.carry(server, "", pass_both_ways);
 }
 
 }  // namespace ironctl

@@ -48,4 +48,28 @@ void ProxyContext::close() {
   if (interceptor) interceptor->kill();
 }
 
+GuestClient::GuestClient(std::shared_ptr<ProxyContext> context, Fd socket)
+    : context_(std::move(context)), socket_(std::move(socket)) {
+  ++context_->open_connections;
+  ++context_->sending_connections;
+}
+
+GuestClient::~GuestClient() {
+  stop_sending();
+  --context_->open_connections;
+}
+
+void GuestClient::stop_sending() {
+  if (std::exchange(sending_, false)) --context_->sending_connections;
+}
+
+Closing GuestClient::carry(const Fd& server, std::string_view first, const Filter& filter,
+                           const Watcher& watcher) {
+  const Filter counting = [&](Side& from_guest, Side& to_server) {
+    filter(from_guest, to_server);
+    if (to_server.out_ended && to_server.out.empty()) stop_sending();
+  };
+  return ironctl::carry(socket_, server, first, counting, watcher);
+}
+
 }  // namespace ironctl

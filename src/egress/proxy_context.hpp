@@ -40,6 +40,8 @@ class ProxyContext {
   void close();
 
   std::atomic<size_t> open_connections = 0;
+  // Those of them whose server has not yet been sent the end of what the client wrote.
+  std::atomic<size_t> sending_connections = 0;
 
  private:
   std::mutex mutex_;
@@ -47,6 +49,27 @@ class ProxyContext {
   std::vector<Dial> dials_;
   Event dial_wanted_;
   bool closed_ = false;
+};
+
+// The sandbox's end of one connection, which counts as open while this lives.
+class GuestClient {
+ public:
+  GuestClient(std::shared_ptr<ProxyContext> context, Fd socket);
+  GuestClient(const GuestClient&) = delete;
+  GuestClient& operator=(const GuestClient&) = delete;
+  ~GuestClient();
+
+  [[nodiscard]] ProxyContext& context() const { return *context_; }
+  [[nodiscard]] const Fd& socket() const { return socket_; }
+  // As the function of that name.
+  Closing carry(const Fd& server, std::string_view first, const Filter& filter, const Watcher& watcher = {});
+  // Nobody need wait for what it has written.
+  void stop_sending();
+
+ private:
+  std::shared_ptr<ProxyContext> context_;
+  Fd socket_;
+  bool sending_ = true;
 };
 
 }  // namespace ironctl

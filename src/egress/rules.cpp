@@ -119,7 +119,9 @@ bool EgressRules::narrows(const Endpoint& target) const {
     return rule.endpoint.port != 0 && rule.matches(target);
   };
   return std::ranges::any_of(urls, [&](const UrlRule& url) {
-    return url.host.matches(target) ||
+    const bool is_alias =
+        names_loopback(target) && names_loopback(url.host.endpoint) && url.host.endpoint.port == target.port;
+    return is_alias || url.host.matches(target) ||
            (url.host.matches_host(target) && std::ranges::none_of(hosts, by_number));
   });
 }

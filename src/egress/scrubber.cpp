@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "base/text.hpp"
 
@@ -20,13 +21,24 @@ std::string with_escaped_slashes(const std::string& text) {
   return escaped;
 }
 
-// The length of the longest end of `text` that `secret` starts with.
-size_t overlap(std::string_view text, std::string_view secret) {
-  text.remove_prefix(text.size() - std::min(text.size(), secret.size() - 1));
-  size_t at = text.find(secret[0]);
-  while (at != std::string_view::npos && !secret.starts_with(text.substr(at)))
-    at = text.find(secret[0], at + 1);
-  return at == std::string_view::npos ? 0 : text.size() - at;
+bool is_token_letter(unsigned char letter) {
+  return std::isalnum(letter) != 0 ||
+         std::string_view("-._~+/=%\\").find(static_cast<char>(letter)) != std::string_view::npos;
+}
+
+// How much of the end of `text` could be the start of `secret`. A client can see what is held back, and so
+// could find a secret letter by letter if all of it were compared. Only its first two letters are.
+size_t unsure_end(std::string_view text, std::string_view secret) {
+  constexpr size_t kCompared = 2;
+  const bool is_token = std::ranges::all_of(secret, is_token_letter);
+  size_t unsure = 0;
+  for (size_t length = 1; length <= text.size() && length < secret.size(); ++length) {
+    const std::string_view end = text.substr(text.size() - length);
+    const unsigned char first = end[0];
+    if (is_token ? !is_token_letter(first) : std::iscntrl(first) != 0) break;
+    if (secret.starts_with(end.substr(0, kCompared))) unsure = length;
+  }
+  return unsure;
 }
 
 }  // namespace
@@ -45,19 +57,23 @@ void Scrubber::add_with_encodings(const std::string& secret, const std::string& 
     add(base64_core(secret, offset), base64_core(stand_in, offset));
 }
 
-void Scrubber::scrub(std::string& piece, bool last) {
+bool Scrubber::scrub(std::string& piece, bool last) {
   piece.insert(0, std::exchange(held_, {}));
+  bool found = false;
   for (const auto& [secret, stand_in] : replacements_) {
     char* const end = piece.data() + piece.size();
     for (char* at = piece.data();
-         (at = static_cast<char*>(::memmem(at, end - at, secret.data(), secret.size()))) != nullptr;)
+         (at = static_cast<char*>(::memmem(at, end - at, secret.data(), secret.size()))) != nullptr;
+         found = true)
       at = std::ranges::copy(stand_in, at).out;
   }
-  if (last) return;
+  if (found && on_found) std::exchange(on_found, nullptr)();
+  if (last) return found;
   size_t unsure = 0;
-  for (const auto& [secret, stand_in] : replacements_) unsure = std::max(unsure, overlap(piece, secret));
+  for (const auto& [secret, stand_in] : replacements_) unsure = std::max(unsure, unsure_end(piece, secret));
   held_ = piece.substr(piece.size() - unsure);
   piece.resize(piece.size() - unsure);
+  return found;
 }
 
 // RFC 6455, 5.2. A server's frames have no mask.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -17,9 +18,12 @@ class Scrubber {
   void add_with_encodings(const std::string& secret, const std::string& stand_in);
   [[nodiscard]] bool empty() const { return replacements_.empty(); }
 
-  // Rewrites `piece` in place. An end that could be the start of a secret is held back for the next call,
-  // unless this piece is the `last`.
-  void scrub(std::string& piece, bool last);
+  // Rewrites `piece` in place, and returns whether it held a secret. An end that could be the start of one is
+  // held back for the next call, unless this piece is the `last`.
+  bool scrub(std::string& piece, bool last);
+
+  // Is called at the first secret that is found.
+  std::function<void()> on_found;
 
  private:
   std::vector<std::pair<std::string, std::string>> replacements_;

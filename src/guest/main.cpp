@@ -39,6 +39,7 @@ class Init {
       Poller poller;
       poller.on_readable(children_.fd(), [this] {
         children_.take();
+        if (!setup_.lasting) network_.accept_waiting();
         if (commands_) commands_->reap();
       });
       if (commands_) commands_->watch(poller);

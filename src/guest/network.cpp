@@ -106,19 +106,28 @@ void Network::answer(const wire::Datagram& reply) {
            sizeof to);
 }
 
-void Network::accept(const Listener& listener) {
+bool Network::accept(const Listener& listener) {
   if (link_.connection_count() >= wire::kMaxConnections) {
     const auto abandoned = link_.longest_half_closed();
-    if (!abandoned) return;
+    if (!abandoned) return false;
     link_.reset_connection(*abandoned);
   }
   const Fd socket = accept_connection(listener.socket);
   const auto arrival =
       listener.arrival.kind == Entry::kNamed ? original_destination(socket) : listener.arrival;
-  if (!socket || !arrival) return;
+  if (!socket || !arrival) return static_cast<bool>(socket);
   const uint32_t id = wire::guests_connection(accepted_++);
   link_.send(wire::Type::kArrival, id, wire::encode(*arrival));
   link_.attach_socket(id, socket);
+  return true;
+}
+
+void Network::accept_waiting() {
+  for (const Listener& listener : listeners_) {
+    for (size_t count = 0;
+         count < wire::kMaxConnections && is_readable(listener.socket.get()) && accept(listener);)
+      ++count;
+  }
 }
 
 void Network::watch(Poller& poller) {

@@ -16,6 +16,8 @@ class Network {
   void open_proxy();
   void dial(uint32_t id, const wire::Dial& request);
   void answer(const wire::Datagram& reply);
+  // So that the host hears of a command's last connections before it hears of its end.
+  void accept_waiting();
   void watch(Poller& poller);
 
  private:
@@ -24,7 +26,8 @@ class Network {
     wire::Arrival arrival;
   };
 
-  void accept(const Listener& listener);
+  // Returns whether there was one to take.
+  bool accept(const Listener& listener);
   void pass_question();
 
   wire::Link& link_;

@@ -18,11 +18,21 @@ namespace {
 
 constexpr size_t kMostSecrets = 32;
 
+// The shell may have put a token in the place of its name, as in `--secret $GH_TOKEN@github.com`.
+bool seems_a_token(const std::string& name) {
+  constexpr size_t kShortestToken = 20;
+  const auto has_it = [&](const std::string& variable) { return variable.ends_with("=" + name); };
+  const auto has_any = [&](const char* letters) { return name.find_first_of(letters) != std::string::npos; };
+  return !environment_variable(name.c_str()) &&
+         (std::ranges::any_of(own_environment(), has_it) ||
+          (name.size() >= kShortestToken && has_any("0123456789") && has_any("abcdefghijklmnopqrstuvwxyz")));
+}
+
 // No message quotes what was given, as that may be the token itself.
 std::string checked_variable_name(std::string_view text) {
   const std::string name(trim(text));
   const auto is_plain = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; };
-  if (contains(name, "="))
+  if (contains(name, "=") || seems_a_token(name))
     throw Error(
         "a secret's value cannot be given here, where others can see it. Export the variable, and "
         "give only its name, as in GH_TOKEN@github.com");
@@ -72,6 +82,36 @@ Secret secret_from_object(const Json& object, const std::string& directory) {
   return secret;
 }
 
+std::string with_variables_expanded(std::string text) {
+  constexpr std::string_view kLetters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";
+  for (size_t at = 0; (at = text.find('$', at)) != std::string::npos;) {
+    const size_t end = std::min(text.find_first_not_of(kLetters, at + 1), text.size());
+    const std::string value = environment_variable(text.substr(at + 1, end - at - 1).c_str()).value_or("");
+    text.replace(at, end - at, value);
+    at += value.size();
+  }
+  return text;
+}
+
+// As far as can be told without running it. A relative path is tried from the home directory too.
+std::vector<std::string> paths_named_by(const std::vector<std::string>& command) {
+  std::string script = join(command, " ");
+  std::erase_if(script, [](char letter) { return contains("\"'{}", {&letter, 1}); });
+  script = with_variables_expanded(script);
+  std::ranges::replace_if(
+      script,
+      [](char letter) {
+        return contains("=;|&<>()`\t\n", {&letter, 1});
+      },
+      ' ');
+  std::vector<std::string> paths;
+  for (const std::string& word : split(script, ' ')) {
+    if (contains(word, "/"))
+      paths.insert(paths.end(), {typed_path(word, "/"), typed_path(word, user_home())});
+  }
+  return paths;
+}
+
 bool has_source(const Secret& secret) {
   return !secret.command.empty() || !secret.file.empty() || !secret.variable.empty();
 }
@@ -90,7 +130,7 @@ void add_secret(Policy& policy, const Assignment& given) {
     secret = secret_from_object(parse_json(given.value), given.directory);
   } else {
     const size_t at = std::min(given.value.find('@'), given.value.size());
-    secret.name = checked_variable_name(given.value.substr(0, at));
+    secret.name = checked_variable_name(contains(given.value, "=") ? given.value : given.value.substr(0, at));
     add_secret_hosts(secret, given.value.substr(std::min(at + 1, given.value.size())));
   }
   if (secret.hosts.empty())
@@ -127,21 +167,12 @@ void refuse_exposed_secrets(const Policy& policy) {
                       "workspace, the mounts and /usr",
                       secret.name, quote(secret.file)));
     }
-    std::string script = join(secret.command, " ");
-    std::ranges::replace_if(
-        script,
-        [](char letter) {
-          return contains("\"'=;|&<>()\t\n", {&letter, 1});
-        },
-        ' ');
-    for (const std::string& word : split(script, ' ')) {
-      if ((word.starts_with('/') || word.starts_with("~/")) &&
-          is_within_reach(policy, typed_path(word, "/"))) {
-        throw Error(
-            fmt::format("the command for the secret {} names {}, which sandboxed commands can change. "
-                        "Move that out of the workspace and the writable mounts",
-                        secret.name, quote(word)));
-      }
+    for (const std::string& path : paths_named_by(secret.command)) {
+      if (!is_within_reach(policy, path)) continue;
+      throw Error(
+          fmt::format("the command for the secret {} names {}, which sandboxed commands can change. "
+                      "Move that out of the workspace and the writable mounts",
+                      secret.name, quote(path)));
     }
   }
 }

@@ -130,6 +130,9 @@ void add_published(Policy& policy, Given given) {
 
 void add_forwarded(Policy& policy, Given given) {
   const auto [guest, host] = two_ports(given, "PORT[:HOSTPORT]");
+  if (guest == 61080 || guest == 61081)
+    throw Error(
+        fmt::format("the sandbox's port {} is ironctl's own. Give another, as in 6000:{}", guest, host));
   for (const PortPair& other : policy.forwarded) {
     if (other.guest != guest) continue;
     if (other.host == host) return;

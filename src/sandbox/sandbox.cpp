@@ -13,6 +13,7 @@ namespace {
 
 constexpr std::chrono::milliseconds kAnswerTime{1500};
 constexpr std::chrono::milliseconds kHealthInterval{2000};
+constexpr std::chrono::seconds kNetworkDrainTime{3};
 constexpr size_t kMostNotes = 50;
 // A secret is uncovered for milliseconds, and a busy machine gets a wide margin.
 constexpr uint32_t kExposureMs = 3000;
@@ -241,6 +242,7 @@ void Sandbox::watch(Poller& poller) {
       poller.at(*due, [this] { check_files(Occasion::kEvent); });
     poller.wake_at(std::min(next_memory_check_, next_health_check_));
     if (link_->backlog() > 0) resume();
+    if (network_drained_by_) poller.wake_at(now_() + std::chrono::milliseconds(1));
   }
   link_->watch(poller);
   poller.on_round_end([this] { advance(); });
@@ -377,9 +379,19 @@ void Sandbox::set_process_count(std::optional<uint32_t> count) {
   if (std::exchange(process_count_, count) != count) container_->publish_process_count(count);
 }
 
+bool Sandbox::is_draining_network() {
+  if (plan_->is_lasting() || !is_alive() || !gateway_->is_sending()) return false;
+  if (!network_drained_by_) network_drained_by_ = now_() + kNetworkDrainTime;
+  if (now_() < *network_drained_by_) return true;
+  add_note(fmt::format(
+      "a connection was cut, as its server had not taken all that was sent {} s after the command's end",
+      kNetworkDrainTime.count()));
+  return false;
+}
+
 std::optional<Result> Sandbox::take_result(Id id) {
   const Running& running = running_.at(id);
-  if (running.process.state() != Process::State::kDone) return std::nullopt;
+  if (running.process.state() != Process::State::kDone || is_draining_network()) return std::nullopt;
   Result result = running.process.result(now_());
   check_files(Occasion::kCommandEnd);
   if (!is_alive() && !files_are_final_ && plan_->has_covers) {

@@ -83,6 +83,8 @@ class Sandbox {
   void advance();
   void advance(Id id, Process& process);
   void finish_ending();
+  // After a single command, whether the sandbox must still last for what that has written to the network.
+  bool is_draining_network();
   void check_memory();
   void on_output(uint32_t stream, std::string_view bytes);
   // Each returns whether what the guest has sent so far may be let out.
@@ -115,6 +117,7 @@ class Sandbox {
   bool ended_for_exposure_ = false;
   bool files_are_final_ = false;  // they have been checked since the last process ended for good
 
+  std::optional<Clock::time_point> network_drained_by_;
   Clock::time_point next_memory_check_;
   Clock::time_point next_health_check_;
   std::optional<uint32_t> process_count_ = 1;

@@ -7,6 +7,7 @@ import socket
 import ssl
 import struct
 import threading
+import time
 import urllib.request
 from contextlib import suppress
 from pathlib import Path
@@ -287,6 +288,18 @@ for reset in (0, 1):
     client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", reset, 0))
     client.close(), time.sleep(0.5)'""", "--image", "host", "--forward", str(port))
         assert eventually(lambda: len(endings) == 2) and set(endings) == {b"", "reset"}
+
+
+def test_what_a_command_has_written_arrives_after_its_end(ctl):
+    def count(client):
+        time.sleep(0.3)
+        sizes.append(len(client.makefile("rb").read()))
+
+    sizes = []
+    with web.serve_tcp(count) as port:
+        for size in (1, 3_000_000):
+            ctl.ok("exec", "--image", "host", "--forward", str(port), "--", "bash", "-c", f"head -c {size} /dev/zero >/dev/tcp/::1/{port}")
+        assert eventually(lambda: sorted(sizes) == [1, 3_000_000]), sizes
 
 
 def test_abandoned_connections_to_a_silent_server_stall_nothing(ctl, site):

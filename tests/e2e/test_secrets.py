@@ -93,8 +93,8 @@ def test_it_goes_to_no_other_host(ctl, api, internet):
         result = ctl.result(script, *SECRET, *flags, env={"OTHER": "another-token"})
         got_it = [(seen.server.server_port, seen.headers["Host"], seen.path) for seen in api if TOKEN in str(seen.headers)]
         assert got_it == [(internet.ports["api.test:443"], "api.test", path) for path in ("/redirect", "/absolute")]
-        assert len(api) == 6 and "because the request was plain HTTP" in result["notes"][-1]
-    assert "which is for other hosts" in result["notes"][0]
+        assert len(api) == 6 and "because the request was plain HTTP" in str(result["notes"])
+    assert "which is for other hosts" in str(result["notes"])
 
 
 def test_a_server_that_cannot_be_verified_gets_nothing(ctl, api, internet):
@@ -187,6 +187,9 @@ def test_another_protocol_passes_unless_the_host_is_narrowed(ctl, api, internet)
         for flags, passes in [(SECRET, True), (narrowed, False), ((*narrowed, "--allow-host", "api.test:22"), True)]:
             result = ctl.result("sleep 0.5 | busybox nc api.test 22", *flags)
             assert (result["stdout"], "notes" in result) == (("SSH-2.0-test\n", False) if passes else ("", True))
+        run = ctl.start("s", *narrowed)
+        ctl.ok("allow", "api.test:22", "--session", "s")
+        assert run("sleep 0.5 | busybox nc api.test 22") == "SSH-2.0-test\n"
 
 
 def test_two_hundred_connections_at_once(ctl, api, internet):
@@ -288,6 +291,8 @@ def test_values_from_a_file_and_a_command(ctl, api):
 
 @pytest.mark.parametrize("flags, secret, cause", [
     (["--secret", f"TOKEN={TOKEN}@api.test"], None, "cannot be given here"),
+    (["--secret", f"{TOKEN}@api.test"], None, "cannot be given here"),
+    (["--secret", f"TOKEN@api.test={TOKEN}"], None, "cannot be given here"),
     (["--secret", "TOKEN"], None, "needs the hosts"),
     (["--secret", "UNSET@api.test"], None, "the variable UNSET is not set"),
     (["--secret", "TOKEN@api.test", "--env", "TOKEN"], None, "Remove --env TOKEN"),
@@ -296,6 +301,8 @@ def test_values_from_a_file_and_a_command(ctl, api):
     (["--secret", '{"name": "A", "hosts": "a.test", "command": "id"}'], None, "starts with the name of a variable"),
     ([], {"file": "project/token"}, "Move the file out"),
     ([], {"command": "sh ~/project/token.sh"}, "sandboxed commands can change"),
+    ([], {"command": 'sh "${HOME}"/project/token.sh'}, "sandboxed commands can change"),
+    ([], {"command": "cd; sh project/token.sh"}, "sandboxed commands can change"),
     ([], {"command": ["planted"]}, "not on PATH"),
     ([], {"command": "echo $TOKEN; echo $TOKEN >&2; exit 3"}, "ended with code 3"),
     ([], {"command": "echo $TOKEN; echo X-Evil: 1"}, "several lines")])

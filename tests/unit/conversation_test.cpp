@@ -94,7 +94,7 @@ TEST(Conversation, NoUpgradeButWebSocketEscapesInspection) {
               testing::StartsWith("HTTP/1.1 502"));
   EXPECT_EQ(exchange.ask("PRI * HTTP/2.0\r\n\r\n"), "");
 
-  Exchange declined({UrlRule::parse("GET https://a.test/open")});
+  Exchange declined({UrlRule::parse("GET,WEBSOCKET https://a.test/open")});
   declined.ask(
       "GET /open HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\nGET /closed HTTP/1.1\r\n\r\n");
   EXPECT_THAT(declined.answer("HTTP/1.1 204 No\r\n\r\n"), HasSubstr("HTTP/1.1 403"));
@@ -129,7 +129,7 @@ TEST(Conversation, UnpacksABombInBoundedPieces) {
                        reinterpret_cast<const Bytef*>(content.data()), content.size()),
             Z_OK);
   Exchange exchange;
-  exchange.ask("GET / HTTP/1.0\r\n\r\n");
+  exchange.ask("GET / HTTP/1.0\r\nAccept-Encoding: gzip\r\n\r\n");
   const std::string got = exchange.answer(
       fmt::format("HTTP/1.1 200 OK\r\nContent-Encoding: deflate\r\nContent-Length: {}\r\n\r\n{}", size,
                   packed.substr(0, size)));
@@ -156,6 +156,47 @@ TEST(Conversation, AnyBodyInAnyPiecesArrivesWholeButForTheSecret) {
               fmt::format("{}{}real", head, expected))
         << seed;
   }
+}
+
+TEST(Conversation, APackedFileThatWasNotAskedToBePackedKeepsItsBytesOrIsCut) {
+  for (const bool has_secret : {false, true}) {
+    const std::string content = fmt::format("a file {}", has_secret ? kRealToken : "");
+    std::string packed(100, '\0');
+    uLongf size = packed.size();
+    ASSERT_EQ(::compress(reinterpret_cast<Bytef*>(packed.data()), &size,
+                         reinterpret_cast<const Bytef*>(content.data()), content.size()),
+              Z_OK);
+    const std::string response =
+        fmt::format("HTTP/1.1 200 OK\r\nContent-Encoding: deflate\r\nContent-Length: {}\r\n\r\n{}", size,
+                    packed.substr(0, size));
+    Exchange exchange;
+    exchange.ask("GET / HTTP/1.1\r\n\r\n");
+    if (has_secret) {
+      EXPECT_THROW(exchange.answer(response), Error);
+    } else {
+      EXPECT_EQ(exchange.answer(response, 3), response);
+    }
+  }
+}
+
+TEST(Conversation, AReadOnlyRuleAdmitsNoDisguisedWrite) {
+  for (const char* fields : {"Connection: Upgrade\r\nUpgrade: websocket", "X_HTTP_Method_Override: DELETE"})
+    EXPECT_EQ(Exchange({UrlRule::parse("GET https://a.test/**")})
+                  .ask(fmt::format("GET / HTTP/1.1\r\n{}\r\n\r\n", fields)),
+              "")
+        << fields;
+}
+
+TEST(Scrubber, WhatIsHeldBackTellsNothingOfASecretButItsStart) {
+  const auto passed = [](const std::string& secret, std::string text) {
+    Scrubber scrubber;
+    scrubber.add_with_encodings(secret, std::string(kStandIn));
+    scrubber.scrub(text, false);
+    return text;
+  };
+  for (const char* guess : {"x ghp_1A", "x ghp_1AAAA", "x ghp_1B", "x ghp_1AAAB", "x g"})
+    EXPECT_EQ(passed("ghp_1AAAAAAAAAA", guess), passed("ghp_1BBBBBBBBBB", guess)) << guess;
+  EXPECT_EQ(passed("ghp_1AAAAAAAAAA", "data: ghp\n\n"), "data: ghp\n\n");
 }
 
 TEST(Scrubber, FindsASecretInItsUsualEncodings) {

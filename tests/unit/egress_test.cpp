@@ -102,6 +102,13 @@ TEST(Egress, AUrlRuleNarrowsEveryPortThatIsNotAllowedByItsNumber) {
     EXPECT_FALSE(narrowed.inspects(Endpoint::parse(target))) << target;
 }
 
+TEST(Egress, AllNamesOfLoopbackAreNarrowedTogether) {
+  const EgressRules narrowed =
+      EgressRules::of({.allow_urls = {UrlRule::parse("GET http://localhost:81/**")}});
+  EXPECT_TRUE(narrowed.narrows(Endpoint::parse("127.0.0.1:81")));
+  EXPECT_FALSE(narrowed.narrows(Endpoint::parse("127.0.0.1:82")));
+}
+
 TEST(Dns, AnswersOnlyWhatWasAsked) {
   using namespace std::string_literals;
   const std::string name = "\1A\4test\0"s;

@@ -8,7 +8,10 @@ Intercepted::Intercepted(const Workshop& workshop, interception::Handover handov
                          std::function<void(const Traffic&)> report)
     : workshop_(workshop),
       handover_(std::move(handover)),
-      inspection_{.rules = workshop.rules, .target = handover_.target, .report = std::move(report)} {}
+      inspection_{.rules = workshop.rules,
+                  .target = handover_.target,
+                  .report = std::move(report),
+                  .narrowed = handover_.narrowed} {}
 
 Intercepted::Protocol Intercepted::recognise(const Side& client, const Side& server) {
   constexpr char kTlsHandshake = 0x16;
@@ -48,7 +51,7 @@ void Intercepted::advance(Side& client, Side& server) {
   if (protocol_ == Protocol::kTls) advance_tls(client, server);
   if (protocol_ == Protocol::kHttp) conversation_->advance(client, server);
   if (protocol_ != Protocol::kOther) return;
-  if (!workshop_.rules.narrows(handover_.target)) return pass_both_ways(client, server);
+  if (!handover_.narrowed) return pass_both_ways(client, server);
   const std::string refusal = fmt::format(
       "the connection to {} was refused, as it is not HTTP, and --allow-url narrows that host. "
       "Another port can be allowed by its number",

@@ -75,7 +75,12 @@ std::string Vault::read(size_t index) {
 
 std::shared_ptr<const std::vector<Credential>> Vault::credentials(
     const std::function<void(const Traffic&)>& report) {
+  if (const std::unique_lock turn(refreshing_, std::try_to_lock); turn) refresh(report);
   const std::lock_guard lock(mutex_);
+  return credentials_;
+}
+
+void Vault::refresh(const std::function<void(const Traffic&)>& report) {
   for (size_t i = 0; i < sources_.size(); ++i) {
     const bool aged =
         !orders_.secrets[i].command.empty() && Clock::now() > sources_[i].read_at + kCommandFreshness;
@@ -87,12 +92,12 @@ std::shared_ptr<const std::vector<Credential>> Vault::credentials(
       std::vector<std::string>& former = all[i].former_values;
       former.insert(former.begin(), std::exchange(all[i].value, value));
       former.resize(std::min(former.size(), kMostFormerValues));
+      const std::lock_guard lock(mutex_);
       credentials_ = std::make_shared<const std::vector<Credential>>(std::move(all));
     } catch (const Error& error) {
       report({.notes = {fmt::format("{}. Until then, its earlier value is used", error.what())}});
     }
   }
-  return credentials_;
 }
 
 }  // namespace ironctl::tls

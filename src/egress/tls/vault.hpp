@@ -26,10 +26,13 @@ class Vault {
   };
 
   std::string read(size_t index);
+  void refresh(const std::function<void(const Traffic&)>& report);
 
   const interception::Orders& orders_;
-  std::mutex mutex_;
+  // Held while the sources are looked at. Other requests use the old values meanwhile.
+  std::mutex refreshing_;
   std::vector<Source> sources_;
+  std::mutex mutex_;
   std::shared_ptr<const std::vector<Credential>> credentials_;
 };
 
