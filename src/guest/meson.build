@@ -24,7 +24,7 @@ guest_sources = files(
   'lineage.cpp',
   'main.cpp',
   'network.cpp',
-  'observe.cpp',
   'open_files.cpp',
+  'observe.cpp',
 )
 guest_sources += wire_sources + base_core_sources + [git_preload_bytes]

@@ -76,6 +76,13 @@ bool HiddenPaths::hides(HostPath path) const {
 }
 
 void HiddenPaths::decide(const Touches& touches) {
+  for (const auto& [path, stamp] : std::exchange(reported_early_, {})) {
+    if (undecided_.contains(path) && !hidden_.contains(path)) made_[path] = stamp;
+  }
+  for (const auto& [path, how] : touches.by_path) {
+    if ((how & wire::kCreated) == 0 || undecided_.contains(path)) continue;
+    if (std::string stamp = stamp_of_match(path); !stamp.empty()) reported_early_[path] = std::move(stamp);
+  }
   for (const auto& [path, stamp] : made_) {
     if (stamp_of_match(path) != stamp) undecided_.emplace(path);
   }

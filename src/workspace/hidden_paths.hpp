@@ -50,6 +50,8 @@ class HiddenPaths {
   std::set<HostPath> undecided_;
   // Changes to commands' files that no report explains. They are the user's if the next one does not either.
   std::map<std::string, std::string> unexplained_;
+  // Files that the last report had as created, with their stamps, before the host's own event was read.
+  std::map<HostPath, std::string> reported_early_;
   std::set<HostPath> hidden_;
   std::set<std::string> links_;
   // The matches that commands have made, each with a stamp of how they left it.

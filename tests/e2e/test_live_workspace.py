@@ -354,6 +354,11 @@ def test_a_match_that_a_command_makes_is_no_secret_until_the_user_changes_it(dev
     assert run("cat z/b/c/*.pem tests/keys/* certs/*") == "made\nmore\n"
 
 
+def test_matches_that_a_command_makes_in_quick_succession_all_stay_readable(one_dev):
+    script = "for n in $(seq 300); do echo made >$n.pem; done; sleep 0.2; cat *.pem | wc -l"
+    assert one_dev.sh(script, *AGENT, "--deny-path", "**/*.pem") == "300\n"
+
+
 @pytest.mark.parametrize("holding, reading", [
     ("f = open('.env')", "f.read()"),
     ("d = os.open('.env', os.O_RDONLY); m = libc.mmap(None, 99, 1, 1, d, 0); os.close(d)", "ctypes.string_at(m)")],
