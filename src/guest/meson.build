@@ -24,8 +24,8 @@ guest_sources = files(
   'lineage.cpp',
   'main.cpp',
   'network.cpp',
-  'observe.cpp',
   'open_files.cpp',
+  'observe.cpp',
   'redirect.cpp',
 )
 guest_sources += wire_sources + base_core_sources + [git_preload_bytes]
