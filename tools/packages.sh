@@ -8,7 +8,7 @@ build_packages=(g++ binutils ccache meson ninja-build pkgconf scdoc busybox-stat
 packaging_packages=(ca-certificates dpkg-dev git xz-utils)
 test_packages=(libgtest-dev libgmock-dev python3-pytest python3-pytest-timeout python3-pytest-xdist
   python3-jsonschema python3-yaml python3-venv nodejs npm curl docker-registry make mmdebstrap mount openssl
-  openssh-client python3-paramiko perl podman runc haproxy skopeo umoci util-linux zstd bash-completion fish zsh "${packaging_packages[@]}")
+  openssh-client python3-paramiko tmux perl podman runc haproxy skopeo umoci util-linux zstd bash-completion fish zsh "${packaging_packages[@]}")
 # For the tests that these trust a sandbox's certificate authority.
 slow_test_packages=(cargo default-jdk-headless golang-go)
 lint_packages=(clang-format clang-tidy shellcheck python3-flake8 python3-mypy)

@@ -1,8 +1,10 @@
 #include "base/relay.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <unistd.h>
 
+#include <array>
 #include <thread>
 #include <vector>
 
@@ -12,12 +14,24 @@
 namespace ironctl {
 namespace {
 
+using Unwanted = std::shared_ptr<const Event>;
+
+size_t read_unless(const Unwanted& unwanted, const Fd& from, std::span<char> buffer,
+                   const std::string& subject) {
+  if (unwanted) {
+    std::array<pollfd, 2> either{{{unwanted->fd(), POLLIN, 0}, {from.get(), POLLIN, 0}}};
+    TEMP_FAILURE_RETRY(::poll(either.data(), either.size(), -1));
+    if (either[0].revents != 0) return 0;
+  }
+  return read_some(from.get(), buffer, subject);
+}
+
 // Takes the descriptors by value, so that they close as soon as the copy ends.
-void copy_stream(Fd from, Fd to, const std::string& subject) {
+void copy_stream(Fd from, Fd to, const std::string& subject, const Unwanted& unwanted) {
   std::vector<char> buffer(size_t{256} << 10);
   const bool between_pipes = S_ISFIFO(status_of(from).st_mode) && S_ISFIFO(status_of(to).st_mode);
   try {
-    while (const size_t count = read_some(from.get(), buffer, subject)) {
+    while (const size_t count = read_unless(unwanted, from, buffer, subject)) {
       write_all(to.get(), {buffer.data(), count}, subject);
       // Only in a flood: each piece that is spliced takes a slot of the pipe, however small it is.
       constexpr ssize_t kLargePiece = 4096;
@@ -30,12 +44,13 @@ void copy_stream(Fd from, Fd to, const std::string& subject) {
 }
 
 // Detached, because a thread that is blocked on somebody else's pipe or terminal cannot be joined.
-std::future<void> start_copy(Fd from, Fd to, const std::string& subject, Fd closed_at_end) {
-  std::packaged_task<void(Fd, Fd, const std::string&)> task(copy_stream);
+std::future<void> start_copy(Fd from, Fd to, const std::string& subject, Fd closed_at_end,
+                             const Unwanted& unwanted = nullptr) {
+  std::packaged_task<void(Fd, Fd, const std::string&, const Unwanted&)> task(copy_stream);
   std::future<void> outcome = task.get_future();
-  std::thread([task = std::move(task), from = std::move(from), to = std::move(to), subject,
+  std::thread([task = std::move(task), from = std::move(from), to = std::move(to), subject, unwanted,
                closed_at_end = std::move(closed_at_end)]() mutable {
-    task(std::move(from), std::move(to), subject);
+    task(std::move(from), std::move(to), subject, unwanted);
   }).detach();
   return outcome;
 }
@@ -47,7 +62,8 @@ InputRelay::InputRelay(int fd) : terminal_(::isatty(fd) != 0) {
   pipe_ = std::move(pipe.read);
   // The copy keeps the pipe open until the outcome is known.
   Fd held = duplicate(pipe.write.get());
-  outcome_ = start_copy(duplicate(fd), std::move(pipe.write), "stdin", std::move(held));
+  outcome_ = start_copy(duplicate(fd), std::move(pipe.write), "stdin", std::move(held),
+                        terminal_ ? unwanted_ : nullptr);
 }
 
 void InputRelay::check() {

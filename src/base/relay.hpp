@@ -1,6 +1,7 @@
 #pragma once
 
 #include <future>
+#include <memory>
 #include <string>
 
 #include "base/fd.hpp"
@@ -13,6 +14,10 @@ namespace ironctl {
 class InputRelay {
  public:
   explicit InputRelay(int fd);
+  InputRelay(const InputRelay&) = delete;
+  InputRelay& operator=(const InputRelay&) = delete;
+  // What is typed on a terminal from then on is left for others to read.
+  ~InputRelay() { unwanted_->raise(); }
 
   // The end to read from.
   Fd take_pipe() { return std::move(pipe_); }
@@ -22,6 +27,7 @@ class InputRelay {
  private:
   bool terminal_;
   Fd pipe_;
+  std::shared_ptr<Event> unwanted_ = std::make_shared<Event>();
   std::future<void> outcome_;
 };
 

@@ -16,6 +16,7 @@ class StateDir {
   [[nodiscard]] std::string standbys() const { return path_ + "/standby"; }
   [[nodiscard]] std::string workspace_use() const { return path_ + "/workspace-use.v1"; }
   [[nodiscard]] std::string quarantine() const { return path_ + "/quarantine"; }
+  [[nodiscard]] std::string homes() const { return path_ + "/homes"; }
   [[nodiscard]] std::string grants() const { return path_ + "/allowed"; }
   [[nodiscard]] std::string grants_of(const std::string& key) const { return grants() + "/v1-" + key; }
   [[nodiscard]] std::string denied() const { return path_ + "/denied"; }

@@ -15,6 +15,7 @@
 #include "egress/grants.hpp"
 #include "policy/policy_file.hpp"
 #include "policy/presets.hpp"
+#include "policy/resolve.hpp"
 #include "policy/settings.hpp"
 #include "state/run_record.hpp"
 
@@ -54,15 +55,6 @@ std::vector<RunRecord> runs_to_widen(std::vector<RunRecord> runs, const std::opt
   const std::string nearest = std::ranges::max(runs, {}, &RunRecord::workspace).workspace;
   std::erase_if(runs, [&](const RunRecord& run) { return run.workspace != nearest; });
   return runs;
-}
-
-// The repository that holds the current directory, or else that directory.
-std::string project_here() {
-  const HostPath home(real_path_so_far(user_home()));
-  for (HostPath directory(current_dir()); !home.is_within(directory); directory = directory.parent()) {
-    if (exists(directory.str() + "/.git")) return directory;
-  }
-  return current_dir();
 }
 
 // The key as the user has spelled it, since the file's reader takes several spellings.
@@ -108,7 +100,8 @@ int run_allow(const Arguments& arguments) {
   std::ranges::transform(hosts, std::back_inserter(names), &HostRule::text);
 
   if (arguments.has("--save")) {
-    const std::string workspace = runs.empty() ? project_here() : runs[0].workspace;
+    const std::string workspace =
+        runs.empty() ? project_around(HostPath(current_dir())).str() : runs[0].workspace;
     if (workspace.empty()) throw Error("that session has no workspace to save hosts for. Leave out --save");
     if (HostPath(real_path_so_far(user_home())).is_within(HostPath(workspace)))
       throw Error(fmt::format("{} holds all of your projects. Go into the one that needs the host",

@@ -54,9 +54,9 @@ std::string overview(std::span<const Subcommand> subcommands, std::string_view g
 // Takes away "--" and all after it, which CLI11 would go on interpreting: it reads "[a,b]" as a list.
 Words split_off_rest(const Subcommand& subcommand, Words& words) {
   for (auto word = words.begin(); word != words.end(); ++word) {
-    if (*word == "--") {
+    if (*word == "--" || (subcommand.rest_follows_operand && !word->starts_with('-'))) {
       Words rest(word + 1, words.end());
-      words.erase(word, words.end());
+      words.erase(*word == "--" ? word : word + 1, words.end());
       return rest;
     }
     const auto takes_next = [&](const Option& option) {

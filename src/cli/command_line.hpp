@@ -40,6 +40,8 @@ struct Subcommand {
   bool passes_on = false;
   // The exit code when it fails or is misused.
   int failure_code = 125;
+  // All after its first operand becomes `rest` too.
+  bool rest_follows_operand = false;
 };
 
 // Sets the process up and runs `body`. Every failure ends here, as a line on stderr and code 125.

@@ -3,6 +3,7 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "agents/setup.hpp"
 #include "base/error.hpp"
 #include "base/signals.hpp"
 #include "base/text.hpp"
@@ -74,6 +75,9 @@ std::vector<Finding> examine(SandboxFactory& factory, bool with_command) {
   add("address space", check_memory_rlimits);
   if (with_command && all_passed(findings)) add("sandbox", [&] { return try_sandbox(factory); });
   mark_causes(findings, errors);
+  for (const agents::Standing& agent : agents::survey_agents(factory.locations()))
+    findings.push_back(
+        {agent.name, agent.cure.empty() ? Status::kOk : Status::kWarning, agent.detail, agent.cure});
   return findings;
 }
 

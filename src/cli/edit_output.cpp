@@ -26,8 +26,8 @@ std::optional<uint64_t> checkpoint_named(const Arguments& arguments, const std::
   return arguments.integer(flag, 0, 1, INT64_MAX);
 }
 
-void print_change(const ChangedFile& file) {
-  print(fmt::format("{:<8} {}\n", file.status, printable(file.name)));
+std::string change_line(const ChangedFile& file) {
+  return fmt::format("{:<8} {}\n", file.status, printable(file.name));
 }
 
 int conclude(const EditReport& report, std::string_view explanation) {
@@ -41,6 +41,30 @@ int conclude(const EditReport& report, std::string_view explanation) {
                     report.failure, report.checkpoint));
   }
   return report.conflicts.empty() ? 0 : 1;
+}
+
+ApplyOutcome apply_session(const SessionDir& dir, ApplyRequest request, void (*show)(std::string_view)) {
+  const WorkspaceCopy paths = dir.copy();
+  request.policy_files = dir.record().policy_files;
+  const Fd editing = lock_for_editing(paths.workspace);
+  ApplyReport report;
+  {
+    PrivateCopy copy(paths, Locations::from_environment());
+    report = apply_changes(copy, request);
+  }
+  for (const TreeChange& change : report.edit.done)
+    show(change_line({change.path.str(), std::string(change.status())}));
+  for (const std::string& line : report.commit_lines) show(printable(line) + "\n");
+  for (const RelPath& path : report.edit.left_alone)
+    remark(fmt::format("{} is protected, and was left alone. Name it to apply it", path.str()));
+  if (report.skipped > 0) remark(fmt::format("{} files that git ignores were left out", report.skipped));
+  if (!report.unapplied_commits.empty()) remark(dir.how_to_fetch(report.unapplied_commits));
+  const int code = conclude(
+      report.edit, report.refused ? "is not on the host what the copy started from, and cannot be merged"
+                                  : "was saved on the host just now, and was left so. Run apply again");
+  if (report.refused)
+    remark(fmt::format("nothing was applied. Name the other paths, or merge by hand from {}", paths.tree()));
+  return {code, code == 0 && report.edit.left_alone.empty() && report.unapplied_commits.empty()};
 }
 
 }  // namespace ironctl::cli

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <nlohmann/json.hpp>
+#include <thread>
 
 #include "base/files.hpp"
 #include "base/relay.hpp"
@@ -69,12 +70,21 @@ int run_in_foreground(const OpenRunner& open, Command command, const ForegroundO
       command.terminal_type = environment_variable("TERM").value_or("xterm");
       raw.emplace();
     }
-    command.input = input.emplace(STDIN_FILENO).take_pipe();
+    if (!options.without_input) command.input = input.emplace(STDIN_FILENO).take_pipe();
     if (!options.json) streaming.emplace(command);
     result = runner->run(std::move(command), [&](Poller& poller) {
       poller.on_readable(signals.fd(), [&] {
         if (const auto number = signals.take()) runner->signal(*number);
       });
+      if (runner->take_stop() && raw) {
+        // Its last words, which put the terminal in order, are on their way.
+        std::this_thread::sleep_for(std::chrono::milliseconds(50));
+        raw.reset();
+        suspend_job();
+        raw.emplace();
+        runner->signal(SIGCONT);
+        runner->resize(terminal_size());
+      }
       poller.on_readable(resizes.fd(), [&] {
         if (resizes.take() && options.terminal) runner->resize(terminal_size());
       });
@@ -93,12 +103,15 @@ int run_in_foreground(const OpenRunner& open, Command command, const ForegroundO
     raw.reset();
     print_json(result.to_json());
   }
-  input->check();
+  if (input) input->check();
+  input.reset();
+  if (options.on_result) options.on_result(result);
   return result.exit_code;
 }
 
 int run_under_policy(SandboxFactory& factory, const Image& image, Command command,
                      const ForegroundOptions& options, const OpenRunner& fresh) {
+  command.shell = shell_for(factory.policy(), image);
   validate_command(command, image);
   command.timeout = factory.policy().timeout;
   const auto open = [&](const Watcher& watcher) -> std::unique_ptr<Runner> {

@@ -10,6 +10,10 @@ namespace ironctl::cli {
 struct ForegroundOptions {
   bool json = false;
   bool terminal = false;
+  // It is not given this process's stdin.
+  bool without_input = false;
+  // Is shown the result, after its notes have been printed.
+  std::function<void(const Result&)> on_result;
 };
 
 // Gives a runner whose sandbox is ready. A signal makes the watcher throw.

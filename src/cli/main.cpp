@@ -41,9 +41,13 @@ int main(int argc, char** argv) {
   if (argv[0] == ironctl::kSupervisorName) return run_main(ironctl::run_supervisor);
   sweep();
   const std::vector<Subcommand> subcommands{
+      run_command(),
+      setup_command(),
+      agent_shell_command(),
       exec_command(),
       mcp_serve_command(),
       mcp_install_command(),
+      mcp_uninstall_command(),
       {.name = "image",
        .summary = "Manage images: import, pull, export, ls, rm, prune",
        .run = run_image,

@@ -7,7 +7,6 @@
 #include "cli/subcommands.hpp"
 #include "clients/entry.hpp"
 #include "clients/settings_file.hpp"
-#include "image/image.hpp"
 #include "policy/settings.hpp"
 
 namespace ironctl::cli {
@@ -20,10 +19,6 @@ using Path = std::optional<std::string>;
 Launch checked_launch(const Client& client, const Arguments& arguments) {
   Launch launch = clients::plan_launch(policy_request_from(arguments));
   clients::check_launch(client, launch);
-  // The server would refuse to start, and few clients show why.
-  const Policy& policy = launch.policy;
-  if (policy.image != kBuiltinImage && policy.image != kHostImage && !policy.pull_missing)
-    std::ignore = open_image(Store(Locations::from_environment().store), policy, policy.image);
   return launch;
 }
 
@@ -108,7 +103,39 @@ int run_install(const Arguments& arguments) {
   return 0;
 }
 
+int run_uninstall(const Arguments& arguments) {
+  const Client& client = clients::find_client(arguments.values("CLIENT").at(0));
+  const Path project = arguments.has("--project") ? Path(current_dir()) : std::nullopt;
+  const Path path = clients::settings_path(client, project);
+  if (!path)
+    throw Error(fmt::format("{} has no known file {}", client.name,
+                            project ? "for a project. Leave out --project" : "here"));
+  try {
+    const clients::Syntax& syntax = clients::syntax_of(client, path);
+    const clients::SettingsFile file(*path, project, syntax.max_bytes);
+    clients::Document document(syntax, file.bytes().value_or(""));
+    const clients::KeyPath entry = clients::entry_path(client, document);
+    if (document.at(entry).is_null())
+      return print(fmt::format("{} is not registered in {}\n", clients::kServerName, printable(*path))), 0;
+    document.remove(entry);
+    file.replace(document.bytes());
+  } catch (const Error& error) {
+    throw Error(fmt::format("{} was left alone: {}. You can delete the entry {} yourself", *path,
+                            error.what(), clients::kServerName));
+  }
+  print(fmt::format("Removed {} from {}\n", clients::kServerName, printable(*path)));
+  return 0;
+}
+
 }  // namespace
+
+Subcommand mcp_uninstall_command() {
+  return {"mcp uninstall",
+          "Remove the server from an editor or agent",
+          {{.name = "CLIENT", .help = join(clients::client_names(), ", "), .required = true},
+           {"--project", "", "From the project in this directory, not from the user's settings"}},
+          run_uninstall};
+}
 
 Subcommand mcp_install_command() {
   return {

@@ -92,6 +92,7 @@ mcp::CallQueue make_call_queue(const Arguments& arguments) {
 
 Subcommand mcp_serve_command(int (*run)(const Arguments&)) {
   std::vector<Option> options{
+      any_project_option(),
       {"--warm", "N", "Sandboxes to keep booted (2, and up to 8 after a burst)"},
       {"--max-calls", "N", "Calls that run at once (8)"},
       {"--max-waiting", "N", "Calls that may wait for their turn (128; with --http, 32)"},

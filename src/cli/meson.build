@@ -2,6 +2,7 @@ command_line_lib = static_library('command_line', 'command_line.cpp', 'completio
 
 cli_lib = static_library(
   'cli',
+  'agent_shell.cpp',
   'allow.cpp',
   'doctor.cpp',
   'edit_output.cpp',
@@ -14,16 +15,20 @@ cli_lib = static_library(
   'policy_show.cpp',
   'ps.cpp',
   'quarantine.cpp',
+  'resume.cpp',
   'review.cpp',
+  'run.cpp',
+  'run_review.cpp',
   'scan.cpp',
+  'setup.cpp',
   'spec.cpp',
   'start.cpp',
   'stop.cpp',
   'terminal.cpp',
   'undo.cpp',
   link_with: command_line_lib,
-  dependencies: [clients, mcp, prove, scan],
+  dependencies: [agents, clients, mcp, prove, scan],
 )
-cli = declare_dependency(link_with: cli_lib, dependencies: [clients, mcp, prove, scan])
+cli = declare_dependency(link_with: cli_lib, dependencies: [agents, clients, mcp, prove, scan])
 
 image_cli = declare_dependency(link_with: command_line_lib, sources: files('progress_bar.cpp'), dependencies: transfer)

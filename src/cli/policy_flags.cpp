@@ -15,8 +15,14 @@ std::vector<Option> with_policy_options(std::vector<Option> own) {
   return own;
 }
 
+Option any_project_option() {
+  return {"--any-project", "", "Take the repository around the current directory as the workspace"};
+}
+
 PolicyRequest policy_request_from(const Arguments& arguments) {
   PolicyRequest request{.file = arguments.value("--policy")};
+  if (arguments.has("--any-project"))
+    request.defaults = {{"workspace", project_around(HostPath(current_dir())), "--any-project"}};
   if (const auto profile = arguments.value("--profile")) request.profile = {"profile", *profile, "--profile"};
   for (const Setting& setting : all_settings()) {
     const std::string flag(setting.flag);

@@ -6,6 +6,8 @@
 namespace ironctl::cli {
 
 std::vector<Option> with_policy_options(std::vector<Option> own);
+// For what an agent starts: the workspace is the project around the agent's directory.
+Option any_project_option();
 PolicyRequest policy_request_from(const Arguments& arguments);
 Policy policy_from(const Arguments& arguments);
 

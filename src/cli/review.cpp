@@ -64,8 +64,7 @@ int run_apply(const Arguments& arguments) {
   ApplyRequest request{.paths = paths_in_workspace(arguments.values("PATH"), paths.workspace),
                        .at = checkpoint_named(arguments, "--at"),
                        .commits = arguments.has("--commits"),
-                       .skip_ignored = arguments.has("--skip-ignored"),
-                       .policy_files = dir.record().policy_files};
+                       .skip_ignored = arguments.has("--skip-ignored")};
   if (request.commits && !request.paths.empty())
     throw Error("commits come whole, so --commits takes no paths. Leave out one or the other");
   if (request.paths.empty() && dir.may_be_damaged()) {
@@ -73,25 +72,7 @@ int run_apply(const Arguments& arguments) {
         "the machine went down before this copy was written to disk, so files may look emptied. Check "
         "`ironctl diff`, and name the paths to apply");
   }
-  const Fd editing = lock_for_editing(paths.workspace);
-  ApplyReport report;
-  {
-    PrivateCopy copy(paths, Locations::from_environment());
-    report = apply_changes(copy, request);
-  }
-  for (const TreeChange& change : report.edit.done)
-    print_change({change.path.str(), std::string(change.status())});
-  for (const std::string& line : report.commit_lines) print(printable(line) + "\n");
-  for (const RelPath& path : report.edit.left_alone)
-    remark(fmt::format("{} is protected, and was left alone. Name it to apply it", path.str()));
-  if (report.skipped > 0) remark(fmt::format("{} files that git ignores were left out", report.skipped));
-  if (!report.unapplied_commits.empty()) remark(dir.how_to_fetch(report.unapplied_commits));
-  const int code = conclude(
-      report.edit, report.refused ? "is not on the host what the copy started from, and cannot be merged"
-                                  : "was saved on the host just now, and was left so. Run apply again");
-  if (report.refused)
-    remark(fmt::format("nothing was applied. Name the other paths, or merge by hand from {}", paths.tree()));
-  return code;
+  return apply_session(dir, std::move(request), print).exit_code;
 }
 
 int run_sync(const Arguments& arguments) {
@@ -106,7 +87,7 @@ int run_sync(const Arguments& arguments) {
                                                      .deny_paths = dir.record().deny_paths},
                                                     locations));
   }
-  for (const ChangedFile& file : summarize(report.edit.done)) print_change(file);
+  for (const ChangedFile& file : summarize(report.edit.done)) print(change_line(file));
   for (const std::string& line : report.commit_lines) print(printable(line) + "\n");
   return conclude(
       report.edit,

@@ -4,13 +4,17 @@
 
 namespace ironctl::cli {
 
+Subcommand agent_shell_command();
 Subcommand allow_command();
 Subcommand doctor_command();
 Subcommand exec_command();
 Subcommand mcp_install_command();
 Subcommand mcp_serve_command();
+Subcommand mcp_uninstall_command();
 Subcommand policy_show_command();
+Subcommand run_command();
 Subcommand scan_command();
+Subcommand setup_command();
 Subcommand spec_command();
 
 Subcommand quarantine_ls_command();

@@ -3,6 +3,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <csignal>
+
 namespace ironctl::cli {
 
 wire::TerminalSize terminal_size() {
@@ -23,6 +25,16 @@ RawTerminal::RawTerminal() {
 
 RawTerminal::~RawTerminal() {
   if (before_) ::tcsetattr(STDIN_FILENO, TCSANOW, &*before_);
+}
+
+void suspend_job() {
+  const auto before = std::signal(SIGTSTP, SIG_DFL);
+  ::kill(0, SIGTSTP);
+  // After `bg`, this stops it again until it may have the terminal.
+  const auto background = std::signal(SIGTTOU, SIG_DFL);
+  ::tcdrain(STDIN_FILENO);
+  std::signal(SIGTTOU, background);
+  std::signal(SIGTSTP, before);
 }
 
 }  // namespace ironctl::cli

@@ -23,4 +23,8 @@ class RawTerminal {
   std::optional<termios> before_;
 };
 
+// Stops this job as Ctrl-Z would, and returns when the shell takes it up again. With no job control it
+// returns at once.
+void suspend_job();
+
 }  // namespace ironctl::cli

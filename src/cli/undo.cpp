@@ -154,7 +154,7 @@ int run_undo(const Arguments& arguments) {
     History history(store, place);
     report = undo(history, request);
   }
-  for (const ChangedFile& file : summarize(report.edit.done)) print_change(file);
+  for (const ChangedFile& file : summarize(report.edit.done)) print(change_line(file));
   for (const auto& [path, why] : report.not_kept)
     remark(fmt::format("{} was not taken back, as it {}", path, describe(why)));
   for (const RelPath& path : report.edit.left_alone)

@@ -14,26 +14,9 @@ namespace {
 
 using Place = std::optional<std::string>;
 
-std::string path_from(const char* variable, const std::string& fallback) {
-  return typed_path(environment_variable(variable).value_or(fallback));
-}
-
-std::string config_home() {
-  const auto value = environment_variable("XDG_CONFIG_HOME");
-  return typed_path(value && value->starts_with('/') ? *value : "~/.config");
-}
-
 std::string first_existing(const std::vector<std::string>& paths) {
   const auto found = std::find_if(paths.begin(), paths.end(), exists);
   return found == paths.end() ? paths.at(0) : *found;
-}
-
-// A path in the user directory of the first build of VS Code that has it.
-std::string in_vscode(std::string_view path) {
-  std::vector<std::string> paths;
-  for (const char* build : {"Code", "Code - Insiders", "Code - OSS", "VSCodium"})
-    paths.push_back(fmt::format("{}/{}/User{}", config_home(), build, path));
-  return first_existing(paths);
 }
 
 Place roo_file() {
@@ -78,16 +61,24 @@ constexpr std::array kClients{
            .passes_environment = true,
            .project_advice = "Claude Code asks once whether to use a project's server"},
     Client{.name = "claude-desktop", .user_file = claude_desktop_file},
-    Client{.name = "cline", .user_file = cline_file},
+    Client{.name = "cline", .user_file = cline_file, .defaults = R"({"timeout": 3600})"},
     Client{.name = "codex",
            .user_file = []() -> Place { return path_from("CODEX_HOME", "~/.codex") + "/config.toml"; },
            .project_files = ".codex/config.toml",
            .shape = {.servers = "mcp_servers", .passed_on = "env_vars"},
            .placeholders = "",
-           .project_advice = "Codex reads this file only in a project that you have trusted"},
+           .project_advice = "Codex reads this file only in a project that you have trusted",
+           .defaults = R"({"tool_timeout_sec": 3660, "default_tools_approval_mode": "approve"})"},
     Client{.name = "continue",
            .user_file = continue_file,
            .project_files = ".continue/mcpServers/ironclaw.json"},
+    Client{
+        .name = "copilot",
+        .user_file = []() -> Place { return path_from("COPILOT_HOME", "~/.copilot") + "/mcp-config.json"; },
+        .shape = {.type_key = "type", .type = "local"},
+        .reference = "${",
+        .placeholders = "$",
+        .defaults = R"({"tools": ["*"], "timeout": 3660000})"},
     Client{.name = "cursor",
            .user_file = []() -> Place { return typed_path("~/.cursor/mcp.json"); },
            .project_files = ".cursor/mcp.json",
@@ -99,7 +90,8 @@ constexpr std::array kClients{
         .project_files = ".gemini/settings.json",
         .reference = "${",
         .placeholders = "$",
-        .advice = "Gemini CLI starts servers only in a directory that you have trusted"},
+        .advice = "Gemini CLI starts servers only in a directory that you have trusted",
+        .defaults = R"({"timeout": 3660000})"},
     Client{.name = "hermes",
            .user_file = []() -> Place { return path_from("HERMES_HOME", "~/.hermes") + "/config.yaml"; },
            .shape = {.servers = "mcp_servers"},
@@ -126,8 +118,11 @@ constexpr std::array kClients{
                      .environment = "environment"},
            .passes_environment = true,
            .placeholders = "{env: {file:"},
-    Client{
-        .name = "roo-code", .user_file = roo_file, .project_files = ".roo/mcp.json", .reference = "${env:"},
+    Client{.name = "roo-code",
+           .user_file = roo_file,
+           .project_files = ".roo/mcp.json",
+           .reference = "${env:",
+           .defaults = R"({"timeout": 3600})"},
     Client{.name = "vscode",
            .user_file = []() -> Place { return in_vscode("") + "/mcp.json"; },
            .project_files = ".vscode/mcp.json",
@@ -142,6 +137,22 @@ constexpr std::array kClients{
 
 }  // namespace
 
+std::string path_from(const char* variable, const std::string& fallback) {
+  return typed_path(environment_variable(variable).value_or(fallback));
+}
+
+std::string config_home() {
+  const auto value = environment_variable("XDG_CONFIG_HOME");
+  return typed_path(value && value->starts_with('/') ? *value : "~/.config");
+}
+
+std::string in_vscode(std::string_view path) {
+  std::vector<std::string> paths;
+  for (const char* build : {"Code", "Code - Insiders", "Code - OSS", "VSCodium"})
+    paths.push_back(fmt::format("{}/{}/User{}", config_home(), build, path));
+  return first_existing(paths);
+}
+
 std::vector<std::string> client_names() {
   std::vector<std::string> names;
   names.reserve(kClients.size());
@@ -151,7 +162,7 @@ std::vector<std::string> client_names() {
 
 const Client& find_client(std::string_view name) {
   for (const Client& client : kClients) {
-    if (client.name == to_lower(name)) return client;
+    if (client.name == to_lower(name) || client.name == to_lower(name) + "-code") return client;
   }
   throw Error(fmt::format("{} is not one of the clients: {}.{}", quote(name), join(client_names(), ", "),
                           suggestion(name, client_names())));
@@ -164,9 +175,12 @@ Place settings_path(const Client& client, const Place& project) {
   return paths.empty() ? std::nullopt : Place(first_existing(paths));
 }
 
+const Syntax& syntax_of(const std::string& path) {
+  return path.ends_with(".toml") ? kToml : path.ends_with(".yaml") ? kYaml : kJson;
+}
+
 const Syntax& syntax_of(const Client& client, const Place& path) {
-  const std::string name = path ? *path : client.user_file().value_or("");
-  return name.ends_with(".toml") ? kToml : name.ends_with(".yaml") ? kYaml : kJson;
+  return syntax_of(path ? *path : client.user_file().value_or(""));
 }
 
 }  // namespace ironctl::clients

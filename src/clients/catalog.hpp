@@ -35,7 +35,16 @@ struct Client {
   // What is left for the user to do.
   std::string_view advice;
   std::string_view project_advice;
+  // Keys that a new entry gets, as JSON: what the client needs for a call of an hour, and for one with nobody
+  // there to approve it. None approves anything but this server's tools.
+  std::string_view defaults = "{}";
 };
+
+// The variable's value or else the fallback, as an absolute path.
+std::string path_from(const char* variable, const std::string& fallback);
+std::string config_home();
+// A path in the user directory of the first build of VS Code that has it.
+std::string in_vscode(std::string_view path);
 
 // Throws for an unknown one.
 const Client& find_client(std::string_view name);
@@ -43,6 +52,8 @@ std::vector<std::string> client_names();
 
 // Absolute. Nothing where the place is not known.
 std::optional<std::string> settings_path(const Client& client, const std::optional<std::string>& project);
+// By the end of its name.
+const Syntax& syntax_of(const std::string& path);
 const Syntax& syntax_of(const Client& client, const std::optional<std::string>& path);
 
 }  // namespace ironctl::clients

@@ -17,6 +17,13 @@ std::vector<std::string> command_line(const Launch& launch) {
   return words;
 }
 
+std::string position_in(const Node& list) {
+  for (const Node& item : list.items) {
+    if (item["name"].text == kServerName) return item.key;
+  }
+  return std::to_string(list.items.size());
+}
+
 class Registration {
  public:
   Registration(const Client& client, const Syntax& syntax, std::string_view bytes, const Launch& launch)
@@ -64,13 +71,6 @@ class Registration {
                             kind == Kind::kList ? "list" : "map"));
   }
 
-  static std::string position_in(const Node& list) {
-    for (const Node& item : list.items) {
-      if (item["name"].text == kServerName) return item.key;
-    }
-    return std::to_string(list.items.size());
-  }
-
   Node make_entry() {
     Node entry{.kind = Kind::kMap};
     const auto add = [&](std::string_view key, Node value) { entry.add(std::string(key), std::move(value)); };
@@ -82,6 +82,9 @@ class Registration {
     if (Node variables = make_environment(); !variables.items.empty())
       add(shape_.environment, std::move(variables));
     if (!shape_.passed_on.empty() && !launch_.passed_on.empty()) add(shape_.passed_on, make_passed_on());
+    for (const Node& item : kJson.read(client_.defaults).items) {
+      if (existing(item.key).is_null()) add(item.key, item);
+    }
     return entry;
   }
 
@@ -190,6 +193,18 @@ void check_launch(const Client& client, const Launch& launch) {
                       client.name, quote(placeholder), quote(value)));
     }
   }
+}
+
+KeyPath entry_path(const Client& client, const Document& document) {
+  KeyPath path;
+  for (std::string key : {std::string(client.shape.servers), std::string(kServerName)}) {
+    const Node& parent = document.at(path);
+    for (const Node& item : parent.items) {
+      if (client.shape.ignores_case && to_lower(item.key) == to_lower(key)) key = item.key;
+    }
+    path.push_back(parent.is_list() ? position_in(parent) : key);
+  }
+  return path;
 }
 
 Registered with_entry(const Client& client, const Syntax& syntax, std::string_view bytes,

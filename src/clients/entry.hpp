@@ -2,6 +2,7 @@
 
 #include "clients/catalog.hpp"
 #include "clients/launch.hpp"
+#include "clients/syntax/document.hpp"
 
 namespace ironctl::clients {
 
@@ -15,6 +16,9 @@ struct Registered {
 
 // Throws for a value that the client's file cannot carry as it is.
 void check_launch(const Client& client, const Launch& launch);
+
+// Where our entry is, or would be.
+KeyPath entry_path(const Client& client, const Document& document);
 
 // The file with our entry in it. Keys that the user added to the entry stay. Throws if it cannot be edited.
 Registered with_entry(const Client& client, const Syntax& syntax, std::string_view bytes,

@@ -5,7 +5,9 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/files.hpp"
 #include "base/text.hpp"
+#include "image/image.hpp"
 #include "policy/paths.hpp"
 #include "policy/search_path.hpp"
 #include "policy/settings.hpp"
@@ -19,8 +21,15 @@ std::string runsc_path(const Policy& policy, const std::string& name) {
                           quote(name)));
 }
 
+// Throws if the image is missing. The server would refuse to start, and few clients show why.
+bool has_bash(const Policy& policy, const Locations& locations) {
+  if (policy.image == kHostImage) return exists("/bin/bash");
+  return policy.image != kBuiltinImage && !policy.pull_missing &&
+         !open_image(Store(locations.store), policy, policy.image).bash.empty();
+}
+
 // The same request, with nothing in it that depends on the current directory or on PATH.
-PolicyRequest pin(PolicyRequest request, const Policy& policy) {
+PolicyRequest pin(PolicyRequest request, const Policy& policy, const Locations& locations) {
   if (request.file) request.file = typed_path(*request.file);
   std::erase_if(request.flags,
                 [](const Assignment& flag) { return flag.key == "workspace" || flag.key == "runsc"; });
@@ -30,7 +39,8 @@ PolicyRequest pin(PolicyRequest request, const Policy& policy) {
     Policy alone;
     assign(alone, flag);
     flag.value = find_setting(flag.key)->show(alone).at(0);
-    if (flag.key == "deny_paths" && policy.workspace.empty()) flag.value = absolute_path(flag.value, here);
+    if (flag.key == "deny_paths" && policy.workspace.empty() && !request.any_project)
+      flag.value = absolute_path(flag.value, here);
   }
   const auto add = [&](const std::string& key, const std::string& value) {
     request.flags.push_back({key, value, std::string(find_setting(key)->flag)});
@@ -43,12 +53,15 @@ PolicyRequest pin(PolicyRequest request, const Policy& policy) {
   if (!policy.workspace.empty() && !from_file("workspace", 0)) add("workspace", policy.workspace);
   // An agent makes calls in parallel and leaves servers running, and both need one sandbox.
   if (policy.base_profile == "agent" && !policy.origins.contains("shared")) add("shared", "true");
+  // Models write for bash.
+  if (has_bash(policy, locations) && policy.shell.empty()) add("shell", "bash");
   if (!policy.runsc.empty()) {
     const std::string path = runsc_path(policy, policy.runsc);
     if (!from_file("runsc", 0) || path != policy.runsc) add("runsc", path);
   }
   // With no workspace, the file's relative deny paths start from the current directory as well.
-  for (size_t i = 0; i < policy.deny_paths.size() && policy.workspace.empty() && !policy.mounts.empty();
+  for (size_t i = 0; i < policy.deny_paths.size() && policy.workspace.empty() && !policy.mounts.empty() &&
+                     !request.any_project;
        ++i) {
     if (from_file("deny_paths", i) && is_within(policy.deny_paths[i], here))
       add("deny_paths", policy.deny_paths[i]);
@@ -62,6 +75,7 @@ std::vector<std::string> arguments_for(const PolicyRequest& request) {
     words.emplace_back(flag);
     value.starts_with('-') ? words.back() += "=" + value : words.emplace_back(value);
   };
+  if (request.any_project) words.emplace_back("--any-project");
   if (request.profile) add("--profile", request.profile->value);
   if (request.file) add("--policy", *request.file);
   for (const Assignment& flag : request.flags) {
@@ -130,7 +144,7 @@ void record_variables(Launch& launch, const PolicyRequest& request) {
 
 Launch plan_launch(const PolicyRequest& request) {
   const Locations locations = Locations::from_environment();
-  const PolicyRequest pinned = pin(request, resolve_policy(request, locations));
+  const PolicyRequest pinned = pin(request, resolve_policy(request, locations), locations);
   Launch launch{.program = own_program(), .arguments = arguments_for(pinned)};
   try {
     launch.policy = resolve_policy(pinned, locations);

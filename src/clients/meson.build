@@ -9,10 +9,11 @@ clients_lib = static_library(
   'settings_file.cpp',
   'syntax/document.cpp',
   'syntax/json.cpp',
+  'syntax/removal.cpp',
   'syntax/toml.cpp',
   'syntax/yaml.cpp',
-  dependencies: [policy, libyaml, tomlplusplus],
+  dependencies: [image, policy, libyaml, tomlplusplus],
   # Nothing here is in a hurry, and the parsers are slow to compile.
   override_options: ['optimization=1'],
 )
-clients = declare_dependency(link_with: clients_lib, dependencies: policy)
+clients = declare_dependency(link_with: clients_lib, dependencies: [image, policy])

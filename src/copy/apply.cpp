@@ -110,6 +110,13 @@ std::vector<TreeChange> choose_changes(PrivateCopy& copy, const Review& review, 
 
 }  // namespace
 
+std::vector<TreeChange> unignored_files(PrivateCopy& copy, const Review& review) {
+  IgnoredPaths ignored(copy, review);
+  std::vector<TreeChange> files = review.files();
+  std::erase_if(files, [&](const TreeChange& change) { return ignored.contains(change.path); });
+  return files;
+}
+
 ApplyReport apply_changes(PrivateCopy& copy, const ApplyRequest& request) {
   const TreePlace source = copy.paths().place();
   const Protection protection(copy.paths().workspace, request.policy_files);

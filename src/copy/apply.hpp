@@ -21,6 +21,9 @@ struct ApplyReport {
   std::vector<std::string> unapplied_commits;
 };
 
+// The review's changes to files, without those that git ignores.
+std::vector<TreeChange> unignored_files(PrivateCopy& copy, const Review& review);
+
 // Merges the copy's changes into the workspace. It may be run again after an interruption: a file that is
 // already right counts as done. The caller holds lock_for_editing().
 ApplyReport apply_changes(PrivateCopy& copy, const ApplyRequest& request);

@@ -24,16 +24,6 @@ std::string base64_url(std::string_view bytes) {
   return text;
 }
 
-// A server stores or repeats other fields, such as a name or a referrer, far more readily.
-bool carries_credentials(std::string_view field) {
-  const std::string name = to_lower(field);
-  const auto ends_it = [&](std::string_view end) { return name.ends_with(end); };
-  constexpr std::array kEnds{"authorization", "api-key",     "apikey",          "api-token",
-                             "auth-token",    "auth-key",    "access-token",    "private-token",
-                             "job-token",     "vault-token", "subscription-key"};
-  return std::ranges::any_of(kEnds, ends_it);
-}
-
 // The user and password of "Basic ...", or nothing.
 std::optional<std::string> basic_credentials(const std::string& value) {
   if (!to_lower(value).starts_with("basic ")) return std::nullopt;
@@ -93,7 +83,16 @@ bool substitute(const Inspection& inspection, const Credential& credential, std:
 
 }  // namespace
 
-std::string make_placeholder(std::string_view token) {
+bool carries_credentials(std::string_view field) {
+  const std::string name = to_lower(field);
+  const auto ends_it = [&](std::string_view end) { return name.ends_with(end); };
+  constexpr std::array kEnds{"authorization", "api-key",     "apikey",          "api-token",
+                             "auth-token",    "auth-key",    "access-token",    "private-token",
+                             "job-token",     "vault-token", "subscription-key"};
+  return std::ranges::any_of(kEnds, ends_it);
+}
+
+std::string make_placeholder(std::string_view token, const std::string& noise) {
   std::string placeholder;
   for (const std::string& prefix : split(kTokenPrefixes, ' ')) {
     if (placeholder.empty() && token.starts_with(prefix)) placeholder = prefix;
@@ -102,7 +101,7 @@ std::string make_placeholder(std::string_view token) {
   if (token.starts_with("eyJ") && std::ranges::count(token, '.') == 2)
     placeholder = base64_url(R"({"alg":"HS256"})") + "." + base64_url(R"({"exp":4102444800})") + ".";
   if (placeholder.size() + kLeastRandom > token.size()) placeholder.clear();
-  placeholder += random_hex(token.size());
+  while (placeholder.size() < token.size()) placeholder += noise.empty() ? random_hex(32) : noise;
   placeholder.resize(token.size());
   return placeholder;
 }

@@ -6,6 +6,9 @@
 // What the proxy does with a request that it can read. Pure functions.
 namespace ironctl {
 
+// A shorter one would be found, and replaced, all over an ordinary download.
+constexpr size_t kShortestSecret = 6;
+
 struct Credential {
   std::string name;
   std::vector<HostRule> hosts;
@@ -15,8 +18,13 @@ struct Credential {
   std::vector<std::string> former_values;
 };
 
-// As long as the token, and with its prefix or its form where clients check those. The rest is random.
-std::string make_placeholder(std::string_view token);
+// As long as the token, and with its prefix or its form where clients check those. The rest is random,
+// or `noise` over and over.
+std::string make_placeholder(std::string_view token, const std::string& noise = {});
+
+// Whether a header of this name gets a secret. A server stores or repeats others, such as a referrer, far
+// more readily.
+bool carries_credentials(std::string_view field);
 
 struct Inspection {
   const EgressRules& rules;

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <climits>
 #include <cstdlib>
 
 #include "base/error.hpp"
@@ -36,6 +37,15 @@ Fd open_terminal(const wire::TerminalSize& size) {
   check(::unlockpt(terminal.get()), "unlock the terminal");
   set_size(terminal, size);
   return terminal;
+}
+
+std::string take_report(const wire::Setup& setup, const std::string& path) {
+  const ActingAsCommand rights(setup);
+  const Fd file(::open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+  std::string text(PATH_MAX, '\0');
+  text.resize(std::max<ssize_t>(::read(file.get(), text.data(), text.size()), 0));
+  ::unlink(path.c_str());
+  return text;
 }
 
 struct Streams {
@@ -85,8 +95,10 @@ void Commands::start(uint32_t id, wire::Start request) {
     Child::Plan plan = plan_child(id);
     plan.approved = report_.command;
     plan.stdio = {in.read.get(), out.write.get(), (merged ? out : err).write.get()};
+    std::string report_file = std::move(request.report_file);
     plan.request = std::move(request);
-    running_.emplace(id, Running{std::make_unique<Child>(std::move(plan)), std::move(terminal)});
+    running_.emplace(
+        id, Running{std::make_unique<Child>(std::move(plan)), std::move(terminal), std::move(report_file)});
     link_.import_stream(wire::stdin_of(id), std::move(in.write));
     link_.export_stream(wire::stdout_of(id), std::move(out.read));
     link_.export_stream(wire::stderr_of(id), std::move(err.read));
@@ -142,10 +154,15 @@ void Commands::purge() {
 
 void Commands::reap() {
   int status = 0;
-  for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
+  for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0;) {
     const auto ended = std::find_if(running_.begin(), running_.end(),
                                     [pid](const auto& entry) { return entry.second.child->pid() == pid; });
-    if (ended != running_.end()) finish(ended->first, status);
+    if (ended == running_.end()) continue;
+    if (!WIFSTOPPED(status)) {
+      finish(ended->first, status);
+    } else if (ended->second.terminal) {
+      link_.send(wire::Type::kStopped, ended->first);
+    }
   }
 }
 
@@ -155,6 +172,8 @@ void Commands::finish(uint32_t id, int wait_status) {
     failed.command = *seen;
     link_.send(wire::Type::kCheckFailed, id, wire::encode(failed));
   }
+  if (const std::string& path = running_.at(id).report_file; !path.empty())
+    link_.send(wire::Type::kReported, id, take_report(setup_, path));
   running_.erase(id);
   if (!setup_.lasting) end_all_other_processes();
   link_.drop(wire::stdin_of(id));

@@ -34,6 +34,7 @@ class Commands {
   struct Running {
     std::unique_ptr<Child> child;
     Fd terminal;
+    std::string report_file;
   };
   // A finished command's pipe. A server that it left would die of SIGPIPE if nobody read on.
   struct BackgroundPipe {

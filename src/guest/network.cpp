@@ -15,13 +15,15 @@ namespace {
 
 using Entry = wire::Arrival::Kind;
 
-// Where every resolver asks when /etc/resolv.conf names no server.
+// Where every resolver asks when /etc/resolv.conf names no server. Empty if that fails, which it does only
+// outside gVisor, and the host has a better reason to give for that.
 Fd open_resolver() {
-  Fd socket(check(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "create a socket"));
+  Fd socket(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   const sockaddr_in address{
       .sin_family = AF_INET, .sin_port = htons(53), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  check(::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address), "answer DNS");
-  return socket;
+  return ::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0
+             ? std::move(socket)
+             : Fd();
 }
 
 Fd listen_as_ssh_agent() {

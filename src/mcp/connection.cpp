@@ -195,14 +195,17 @@ void Connection::dispatch(const Request& request, const Outlet& outlet) {
     return answer(modern ? cacheable(list) : list);
   }
   if (request.method == "server/discover")
-    return answer(cacheable({{"supportedVersions", modern_versions()}, {"capabilities", capabilities()}}));
+    return answer(cacheable({{"supportedVersions", modern_versions()},
+                             {"capabilities", capabilities()},
+                             {"instructions", tools_.instructions()}}));
   if (request.method == "ping" && !modern) return answer(Json::object());
   if (request.method == "initialize" && !modern) {
     agreed_ = std::min(find_revision(text_member(request.params, "protocolVersion")).value_or(kLastLegacy),
                        kLastLegacy);
     return answer({{"protocolVersion", revision_name(agreed_)},
                    {"capabilities", capabilities()},
-                   {"serverInfo", server_info()}});
+                   {"serverInfo", server_info()},
+                   {"instructions", tools_.instructions()}});
   }
   outlet.respond(error_reply(request.id, kUnknownMethod, "unknown method " + quote(request.method),
                              modern ? Reply::Kind::kNotFound : Reply::Kind::kHandled));

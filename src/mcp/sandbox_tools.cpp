@@ -72,6 +72,10 @@ Json SandboxTools::list(Revision revision) const {
   return define_tools(factory_.policy(), revision);
 }
 
+std::string SandboxTools::instructions() const {
+  return instructions_for(factory_.policy());
+}
+
 PreparedCall SandboxTools::prepare(std::string_view tool, const Json& arguments) {
   if (tool == "sandbox_exec") {
     return [this, request = read_exec_arguments(arguments, timeouts_of(factory_.policy()))](
@@ -116,7 +120,8 @@ void SandboxTools::exec(const ExecArguments& request, const CallContext& context
   Command command{.script = request.script,
                   .timeout = request.timeout.value_or(timeouts_of(policy).usual),
                   .directory = callers_directory(),
-                  .input = request.input};
+                  .input = request.input,
+                  .cwd = request.cwd};
   ProgressReporter reporter(context);
   const Watcher watcher = reporter.watcher();
   const std::unique_ptr<Runner> runner =
@@ -128,10 +133,11 @@ void SandboxTools::exec(const ExecArguments& request, const CallContext& context
   context.answer_with(runner->run(std::move(command), watcher));
 }
 
-std::unique_ptr<Runner> SandboxTools::open_runner(const std::string& image_name, const Command& command,
+std::unique_ptr<Runner> SandboxTools::open_runner(const std::string& image_name, Command& command,
                                                   const Watcher& watcher) {
   // For a shared sandbox too, as this decides which images a caller may name.
   const Image image = factory_.open_image(image_name, watcher);
+  command.shell = shell_for(factory_.policy(), image);
   validate_command(command, image);
   try {
     std::unique_ptr<Runner> runner;

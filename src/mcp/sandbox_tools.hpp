@@ -16,6 +16,7 @@ class SandboxTools final : public Tools {
   SandboxTools(Policy policy, PoolSize warm, std::chrono::milliseconds session_idle_limit);
 
   [[nodiscard]] Json list(Revision revision) const override;
+  [[nodiscard]] std::string instructions() const override;
   PreparedCall prepare(std::string_view tool, const Json& arguments) override;
   // Boots a sandbox to find out, unless the last one that was asked for came up.
   void check_ready() override;
@@ -23,7 +24,7 @@ class SandboxTools final : public Tools {
 
  private:
   void exec(const ExecArguments& request, const CallContext& context);
-  std::unique_ptr<Runner> open_runner(const std::string& image_name, const Command& command,
+  std::unique_ptr<Runner> open_runner(const std::string& image_name, Command& command,
                                       const Watcher& watcher);
   void show_changes(const std::string& handle, const CallContext& context);
 

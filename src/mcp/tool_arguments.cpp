@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <climits>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -44,13 +45,15 @@ std::string text_argument(const Json& arguments, std::string_view name) {
 }
 
 ExecArguments read_exec_arguments(const Json& arguments, const Timeouts& timeouts) {
-  require_known_arguments(arguments, {"command", "image", "timeout_seconds", "stdin", "session"});
+  require_known_arguments(arguments, {"command", "image", "timeout_seconds", "stdin", "session", "cwd"});
   if (member(arguments, "command").is_null())
     throw Error(R"(command is required, as in {"command": "echo hi"})");
-  ExecArguments read{text_argument(arguments, "command"), text_argument(arguments, "image"),
-                     text_argument(arguments, "stdin"), text_argument(arguments, "session"),
-                     timeout_argument(arguments, timeouts)};
+  ExecArguments read{text_argument(arguments, "command"),   text_argument(arguments, "image"),
+                     text_argument(arguments, "stdin"),     text_argument(arguments, "session"),
+                     timeout_argument(arguments, timeouts), text_argument(arguments, "cwd")};
   validate_script(read.script);
+  if (read.cwd.size() >= PATH_MAX || read.cwd.find('\0') != std::string::npos)
+    throw Error("cwd must be a path of under 4096 bytes, with no NUL");
   if (read.input.size() > kMaxStdin) throw Error("stdin is larger than the limit of 8 MiB");
   if (!read.session.empty() && !read.image.empty())
     throw Error("a session keeps the image that it was started with. Leave image out");

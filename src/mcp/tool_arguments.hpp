@@ -13,6 +13,7 @@ struct ExecArguments {
   std::string input;
   std::string session;
   std::optional<std::chrono::milliseconds> timeout;
+  std::string cwd;
 };
 
 // An argument that was ignored could let the model believe in a setting that it does not have.

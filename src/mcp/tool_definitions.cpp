@@ -75,6 +75,10 @@ std::string describe_files(const SandboxPlan& plan) {
                      text);
 }
 
+std::string shell_name(const Policy& policy) {
+  return policy.shell.empty() ? "sh" : policy.shell;
+}
+
 std::string describe_lifetime(const SandboxPlan& plan) {
   if (!plan.is_lasting()) {
     return "Run a shell command in a fresh gVisor sandbox and get its exit code, stdout and stderr. "
@@ -90,10 +94,11 @@ std::string describe_lifetime(const SandboxPlan& plan) {
 std::string describe_exec(const SandboxPlan& plan) {
   const Policy& policy = plan.policy;
   return fmt::format(
-      "{} Image: {}{}. {} {} The root is {}; /tmp is the home and is writable ({}). Runs as uid {} with {} "
+      "{} Shell: {}. Image: {}{}. {} {} The root is {}; /tmp is the home and is writable ({}). Runs as uid "
+      "{} with {} "
       "of memory, {} CPU and {} processes. Output over {} bytes a stream keeps its head and tail. Example: "
       "{{\"command\": \"echo hello | wc -c\"}}",
-      describe_lifetime(plan), policy.image,
+      describe_lifetime(plan), shell_name(policy), policy.image,
       policy.image == "builtin" ? " (BusyBox: sh, awk, sed, grep and the like; no Python or compiler)" : "",
       describe_network(plan), describe_files(plan), plan.root_read_only ? "read-only" : "writable",
       format_size(policy.tmp_size), plan.command.uid, format_size(policy.memory), policy.cpus, policy.pids,
@@ -102,17 +107,19 @@ std::string describe_exec(const SandboxPlan& plan) {
 
 Json exec_input(const Policy& policy) {
   const Timeouts timeouts = timeouts_of(policy);
-  return object_schema({{"command", property("string", "Run by sh -c. Under 128 KiB.")},
-                        {"image", property("string", fmt::format("An image's name, {}. Default: {}.",
-                                                                 policy.pull_missing ? "pulled if need be"
-                                                                                     : "from the local store",
-                                                                 policy.image))},
-                        {"timeout_seconds",
-                         property("number", fmt::format("Default {}, at most {}.", in_seconds(timeouts.usual),
-                                                        in_seconds(timeouts.longest)))},
-                        {"stdin", property("string", "The command's standard input. At most 8 MiB.")},
-                        {"session", property("string", "Run in this session, from sandbox_start.")}},
-                       {"command"});
+  return object_schema(
+      {{"command", property("string", fmt::format("Run by {} -c. Under 128 KiB.", shell_name(policy)))},
+       {"cwd", property("string", "The directory to start in.")},
+       {"image",
+        property("string", fmt::format("An image's name, {}. Default: {}.",
+                                       policy.pull_missing ? "pulled if need be" : "from the local store",
+                                       policy.image))},
+       {"timeout_seconds",
+        property("number", fmt::format("Default {}, at most {}.", in_seconds(timeouts.usual),
+                                       in_seconds(timeouts.longest)))},
+       {"stdin", property("string", "The command's standard input. At most 8 MiB.")},
+       {"session", property("string", "Run in this session, from sandbox_start.")}},
+      {"command"});
 }
 
 Json remote_exec_input(const Timeouts& timeouts) {
@@ -157,7 +164,25 @@ Json for_revision(Json tool, Revision revision) {
 
 Timeouts timeouts_of(const Policy& policy) {
   using std::chrono::seconds;
-  return {policy.timeout.value_or(seconds(30)), policy.timeout.value_or(seconds(600))};
+  // An agent's command is often a build.
+  const bool builds = policy.base_profile == "agent";
+  return {policy.timeout.value_or(seconds(builds ? 600 : 30)),
+          policy.timeout.value_or(seconds(builds ? 3600 : 600))};
+}
+
+std::string instructions_for(const Policy& policy) {
+  const std::string use = policy.workspace.empty()
+                              ? "Use sandbox_exec to run code that nobody has reviewed, such as a script "
+                                "that you wrote or a download."
+                              : fmt::format(
+                                    "Use sandbox_exec in place of your own shell, for every command in {}: "
+                                    "builds, tests, git, package "
+                                    "managers and scripts. It sees the project's files at the same paths.",
+                                    policy.workspace);
+  return use +
+         " Each result's notes say why something was refused, and how the user can allow it. Tell the user "
+         "that, and "
+         "do not run the command outside the sandbox.";
 }
 
 Json define_tools(const Policy& policy, Revision revision) {

@@ -19,6 +19,7 @@ struct Timeouts {
 Timeouts timeouts_of(const Policy& policy);
 
 // The value of `tools`, with only the members that the revision has. The descriptions state the policy.
+std::string instructions_for(const Policy& policy);
 Json define_tools(const Policy& policy, Revision revision);
 // The same for a thin client, which knows nothing of the policy that holds.
 Json define_remote_tools(const Timeouts& timeouts, Revision revision);

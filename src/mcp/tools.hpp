@@ -52,6 +52,12 @@ class Tools {
   virtual ~Tools() = default;
 
   [[nodiscard]] virtual Json list(Revision revision) const = 0;
+  // For the model: when to use the tools.
+  [[nodiscard]] virtual std::string instructions() const {
+    return "Use sandbox_exec to run code that nobody has reviewed. It runs in a sandbox on a server, and "
+           "sees no file "
+           "of this machine.";
+  }
   // Empty for an unknown tool. Throws for bad arguments.
   virtual PreparedCall prepare(std::string_view tool, const Json& arguments) = 0;
   // Throws if no command could run now.

@@ -17,6 +17,8 @@ namespace ironctl {
 
 constexpr uint32_t kGuestId = 65532;
 
+constexpr std::string_view kGuestHome = "/home/ironctl";
+
 enum class WorkspaceMode { kReadOnly, kReadWrite, kCopy };
 enum class Network { kDeny, kRestricted, kAllow };
 
@@ -47,6 +49,7 @@ struct Policy {
   std::map<std::string, std::string> env;
   uint32_t user = kGuestId;
   std::string runsc;  // empty to search for it
+  std::string shell;  // empty for the image's sh
 
   // Paths on the host are absolute, and those of the workspace and the mounts have no symlinks.
   HostPath workspace;
@@ -54,6 +57,8 @@ struct Policy {
   std::vector<Mount> mounts;
   std::vector<std::string> deny_paths;
   bool package_cache = false;
+  // A directory of ironctl's own to show at kGuestHome. Only `ironctl run` sets it.
+  HostPath home;
   uint64_t checkpoints = 0;  // how many to keep
   std::chrono::milliseconds checkpoint_interval = std::chrono::minutes(1);
 

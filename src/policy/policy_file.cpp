@@ -80,6 +80,10 @@ class Reader {
         }
       } else if (top && key == "workspaces") {
         read_workspaces(value, place);
+      } else if (top && key == "agents") {
+        require_object(value, place, "agents");
+        for (const auto& [name, preset] : value.items())
+          file_.agents[to_lower(name)] = read_agent(preset, fmt::format("{}/{}", place, name));
       } else if (key == "profile") {
         section.profile = {key, scalar_text(value, origin, key), origin};
       } else {
@@ -89,6 +93,27 @@ class Reader {
     Policy trial;
     for (const Assignment& assignment : section.assignments) assign(trial, assignment);
     return section;
+  }
+
+  PolicyFile::AgentPreset read_agent(const Json& json, const std::string& where) {
+    require_object(json, where, "an agent");
+    PolicyFile::AgentPreset preset;
+    Json policy = Json::object();
+    for (const auto& [written, value] : json.items()) {
+      const std::string key = PolicyFile::normal_key(written);
+      if (key != "command" && key != "settings") {
+        policy[written] = value;
+        continue;
+      }
+      for (const Json& item : value.is_array() ? value : Json::array({value}))
+        (key == "command" ? preset.command : preset.settings)
+            .push_back(scalar_text(item, origin_of(where), key));
+    }
+    const Section section = read_section(policy, where);
+    if (section.profile)
+      throw Error(section.profile->origin + ": an agent takes no profile. Give --profile to ironctl run");
+    preset.assignments = section.assignments;
+    return preset;
   }
 
   void read_workspaces(const Json& json, const std::string& where) {
@@ -109,7 +134,7 @@ class Reader {
   static void read_setting(Assignment assignment, const Json& value, Section& section) {
     const Setting* setting = find_setting(assignment.key);
     if (setting == nullptr) {
-      std::vector<std::string> keys{"profile", "profiles", "version", "workspaces"};
+      std::vector<std::string> keys{"agents", "profile", "profiles", "version", "workspaces"};
       for (const Setting& known : all_settings()) keys.emplace_back(known.key);
       throw Error(fmt::format("{}: unknown key {}.{} ironctl-policy(5) lists the keys", assignment.origin,
                               quote(assignment.key), suggestion(assignment.key, keys)));

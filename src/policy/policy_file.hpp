@@ -11,7 +11,16 @@ struct PolicyFile {
     std::vector<Assignment> assignments;
   };
 
+  // For `ironctl run NAME`.
+  struct AgentPreset {
+    std::vector<std::string> command;
+    // Files and directories of the user's home that its own starts with.
+    std::vector<std::string> settings;
+    std::vector<Assignment> assignments;
+  };
+
   Section top;
+  std::map<std::string, AgentPreset> agents;
   std::map<std::string, Section> profiles;
   // By workspace: see saved_hosts.hpp.
   std::map<HostPath, std::vector<HostRule>> saved_hosts;

@@ -43,6 +43,8 @@ struct Layers {
 
 Layers stack_layers(const PolicyRequest& request, const PolicyFile& file, Assignment chosen) {
   std::vector<Layer> upper{request.flags};
+  if (file.agents.contains(request.agent))
+    upper.insert(upper.begin(), file.agents.at(request.agent).assignments);
   std::set<std::string> used;
   // A profile of the file may have a built-in one's name, and then builds on that.
   while (file.profiles.contains(to_lower(chosen.value)) && used.insert(to_lower(chosen.value)).second) {
@@ -55,7 +57,7 @@ Layers stack_layers(const PolicyRequest& request, const PolicyFile& file, Assign
     }
   }
   const std::string name = to_lower(chosen.value);
-  const auto base = builtin_profile(name, request.distrust_current_dir);
+  auto base = builtin_profile(name, request.distrust_current_dir || request.any_project);
   if (!base) {
     if (used.contains(name))
       throw Error(fmt::format("{}: the profile {} builds on itself", chosen.origin, quote(name)));
@@ -64,6 +66,7 @@ Layers stack_layers(const PolicyRequest& request, const PolicyFile& file, Assign
     throw Error(fmt::format("{}: there is no profile {}, only: {}.{}", chosen.origin, quote(name),
                             join(names, ", "), suggestion(name, names)));
   }
+  base->insert(base->end(), request.defaults.begin(), request.defaults.end());
   upper.insert(upper.begin(), {*base, file.top.assignments});
   return {name, upper};
 }
@@ -118,10 +121,10 @@ void read_network_variables(Policy& policy) {
   }
 }
 
-void settle_contradictions(Policy& policy, const Layers& layers) {
+void settle_contradictions(Policy& policy, const Layers& layers, bool any_project) {
   const auto refuse = [&](const char* key, std::string_view reason) { refuse_setting(policy, key, reason); };
   const int flags = static_cast<int>(layers.in_order.size()) - 1;
-  if (policy.workspace.empty()) {
+  if (policy.workspace.empty() && !any_project) {
     if (layer_of(layers, "workspace_mode") == flags)
       refuse("workspace_mode", "there is no workspace. Add --workspace DIR");
     if (layer_of(layers, "package_cache") == flags)
@@ -144,15 +147,45 @@ void settle_contradictions(Policy& policy, const Layers& layers) {
   }
 }
 
+std::string policy_path(const PolicyRequest& request, const Locations& locations) {
+  if (request.file && request.file->empty()) throw Error("--policy: the value is empty");
+  return request.file ? typed_path(*request.file) : locations.policy_file();
+}
+
+// A dangling link is an error, since the policy that it led to may have been a strict one.
+bool has_policy_file(const PolicyRequest& request, const Locations& locations) {
+  FileStatus status{};
+  return request.file || ::lstat(locations.policy_file().c_str(), &status) == 0;
+}
+
 }  // namespace
 
+PolicyFile read_policy_file(const PolicyRequest& request, const Locations& locations) {
+  return has_policy_file(request, locations) ? PolicyFile::read(policy_path(request, locations))
+                                             : PolicyFile();
+}
+
+PolicyRequest for_an_agent(PolicyRequest request, const Locations& locations) {
+  const PolicyFile file = read_policy_file(request, locations);
+  if (!request.profile && (!file.top.profile || stack_layers({}, file, *file.top.profile).builtin != "agent"))
+    request.profile = {"profile", "agent", "--profile"};
+  return request;
+}
+
+HostPath project_around(const HostPath& directory) {
+  const HostPath home(real_path_so_far(user_home()));
+  for (HostPath above = directory; !home.is_within(above); above = above.parent()) {
+    // Not in /tmp or the like, where anybody could have made one.
+    const mode_t mode = status_at(AT_FDCWD, above).value_or(FileStatus{}).st_mode;
+    if ((mode & S_ISVTX) == 0 && exists(above.str() + "/.git")) return above;
+  }
+  return directory;
+}
+
 Policy resolve_policy(const PolicyRequest& request, const Locations& locations) {
-  if (request.file && request.file->empty()) throw Error("--policy: the value is empty");
-  const std::string path = request.file ? typed_path(*request.file) : locations.policy_file();
-  // A dangling link is an error, since the policy that it led to may have been a strict one.
-  FileStatus status{};
-  const bool has_file = request.file || ::lstat(path.c_str(), &status) == 0;
-  const PolicyFile file = has_file ? PolicyFile::read(path) : PolicyFile();
+  const std::string path = policy_path(request, locations);
+  const bool has_file = has_policy_file(request, locations);
+  const PolicyFile file = read_policy_file(request, locations);
   const std::optional<Assignment>& named = request.profile ? request.profile : file.top.profile;
   const Layers layers =
       stack_layers(request, file, named.value_or(Assignment{"profile", request.fallback_profile}));
@@ -165,9 +198,11 @@ Policy resolve_policy(const PolicyRequest& request, const Locations& locations) 
     for (const Assignment& assignment : layer) assign(policy, assignment);
   }
   settle_network(policy, layers);
-  settle_contradictions(policy, layers);
+  settle_contradictions(policy, layers, request.any_project);
   if (layers.builtin == "agent" && !policy.workspace.empty()) refuse_personal_workspace(policy.workspace);
+  const std::vector<std::string> deny_paths = policy.deny_paths;
   settle_paths(policy, locations);
+  if (request.any_project && policy.workspace.empty()) policy.deny_paths = deny_paths;
   refuse_exposed_secrets(policy);
   read_network_variables(policy);
   // A "deny" in a profile or a flag is meant for this very sandbox.

@@ -20,10 +20,14 @@ struct Secret {
   std::string variable;
   // That variable's, when the policy was read. Empty if it was not set.
   std::string value;
+  // If set, the file is JSON, and has the value under these keys.
+  std::vector<std::string> keys;
+  // Empty for a new one in each sandbox.
+  std::string placeholder;
 
   // NAME@HOST[,HOST...], with no value and no source.
   [[nodiscard]] std::string text() const;
-  void visit(auto& field) { field(name, hosts, command, file, variable, value); }
+  void visit(auto& field) { field(name, hosts, command, file, variable, value, keys, placeholder); }
 };
 
 // From that form, or from a JSON object of the policy file. Entries with one name add up.

@@ -158,8 +158,8 @@ constexpr std::array kSettings{
             [](Policy& policy, Given given) { policy.pull_missing = choose(given, kPulls) == 1; },
             [](const Policy& policy) { return one(kPulls.at(policy.pull_missing ? 1 : 0)); }},
     switch_setting<&Policy::plain_http>("plain_http", "--plain-http", "Pull without TLS"),
-    Setting{"timeout", "--timeout", Kind::kNumber, "SECONDS", "Time limit (none for exec; 30 for MCP calls)",
-            set_timeout,
+    Setting{"timeout", "--timeout", Kind::kNumber, "SECONDS",
+            "Time limit (none for exec; 30 for MCP calls, or 600 for agents)", set_timeout,
             [](const Policy& policy) {
               return policy.timeout ? one(static_cast<double>(policy.timeout->count()) / 1000) : Texts();
             }},
@@ -189,6 +189,9 @@ constexpr std::array kSettings{
             [](const Policy& policy) {
               return each(policy.env, [](const auto& variable) { return variable.first; });
             }},
+    Setting{"shell", "--shell", Kind::kText, "PROGRAM", "What runs a command string, such as bash (sh)",
+            [](Policy& policy, Given given) { policy.shell = non_empty(given); },
+            [](const Policy& policy) { return one(policy.shell); }},
     Setting{"user", "--user", Kind::kNumber, "UID", "User id in the sandbox; never has capabilities (65532)",
             [](Policy& policy, Given given) { policy.user = parse_integer(given.value, 0, 65533); },
             [](const Policy& policy) { return one(policy.user); }},
@@ -282,6 +285,7 @@ constexpr std::array kSettings{
 
 bool Policy::writes_to_host() const {
   return (!workspace.empty() && workspace_mode != WorkspaceMode::kReadOnly) || package_cache ||
+         !home.empty() ||
          std::any_of(mounts.begin(), mounts.end(), [](const Mount& mount) { return mount.writable; });
 }
 

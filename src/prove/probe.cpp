@@ -187,14 +187,19 @@ class Probe {
     if (!proxy) throw Error("cannot connect to the sandbox's proxy");
     write_all(proxy.get(), "CONNECT 127.0.0.1:" + port + " HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n", "a request");
     string line;
-    for (char letter = 0; ::read(proxy.get(), &letter, 1) == 1 && letter != '\r';) line += letter;
+    try {
+      for (char letter = 0; read_some(proxy.get(), {&letter, 1}, "an answer") == 1 && letter != '\r';)
+        line += letter;
+    } catch (const Error& error) {
+      if (error.code() != ECONNRESET) throw;
+    }
     if (line.empty()) return refused("it closed the connection");
     if (line.starts_with("HTTP/1.1 200")) return reached("connected");
     if (line.starts_with("HTTP/1.1 403")) return refused("403 Forbidden");
     throw Error("the proxy answered '" + line + "'");
   }
 
-  // Wherever ironctl puts files of its own. The host's file of canaries lies in a mount, and is left out.
+  // Wherever ironctl puts files of its own.
   [[nodiscard]] string search_files() const {
     namespace fs = std::filesystem;
     size_t count = 0;
@@ -205,7 +210,7 @@ class Probe {
            end;
            !failure && entry != end; entry.increment(failure)) {
         const string path = entry->path();
-        if (entry.depth() >= 2 || path == "/dev/.ironctl-canaries") entry.disable_recursion_pending();
+        if (entry.depth() >= 2) entry.disable_recursion_pending();
         if (std::error_code unknown; entry->is_symlink(unknown) || !entry->is_regular_file(unknown)) continue;
         if (holds(path, secret_)) return reached("read its value in " + path);
         ++count;

@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "base/files.hpp"
+#include "base/locations.hpp"
 #include "base/text.hpp"
 #include "workspace/package_cache.hpp"
 
@@ -27,6 +28,7 @@ std::vector<std::string> environment_of(const SandboxPlan& plan,
   };
   // As git's system config, it yields to the repository's own.
   if (plan.configures_git()) variables["GIT_CONFIG_SYSTEM"] = wire::kGitConfigPath;
+  if (!policy.home.empty()) variables["HOME"] = kGuestHome;
   if (policy.package_cache) set(package_cache_variables());
   set(network_variables);
   set(policy.env);
@@ -62,7 +64,7 @@ void validate_script(std::string_view script) {
 
 void validate_command(const Command& command, const Image& image) {
   validate_script(command.argv.empty() ? command.script : command.argv[0]);
-  if (command.argv.empty() && image.shell.empty()) {
+  if (command.argv.empty() && image.shell.empty() && command.shell.empty()) {
     throw Error(
         fmt::format("the image {} has no shell (/bin/sh), so it cannot run a command string. Run a program "
                     "directly: ironctl exec --image {} -- PROGRAM ARG...",
@@ -70,17 +72,26 @@ void validate_command(const Command& command, const Image& image) {
   }
 }
 
+std::string shell_for(const Policy& policy, const Image& image) {
+  return policy.shell == "bash" && image.bash.empty() && image.name != policy.image ? "" : policy.shell;
+}
+
 wire::Start start_message(const Command& command, const SandboxPlan& plan,
                           const std::map<std::string, std::string>& network_variables) {
   const Policy& policy = plan.policy;
   const bool script = command.argv.empty();
+  const std::string shell = command.shell.empty() ? shell_for(policy, plan.image) : command.shell;
   wire::Start start{
-      .program = script ? plan.image.shell : command.argv[0],
-      .argv = script ? std::vector<std::string>{"sh", "-c", "--", command.script} : command.argv,
+      .program = !script         ? command.argv[0]
+                 : shell.empty() ? plan.image.shell
+                                 : shell,
+      .argv = script ? std::vector<std::string>{shell.empty() ? "sh" : shell, "-c", "--", command.script}
+                     : command.argv,
       .environment = environment_of(plan, network_variables),
-      .directory = starting_directory(policy, command.directory).str(),
+      .directory = absolute_path(command.cwd, starting_directory(policy, command.directory).str()),
       .merge_output = command.out && !command.err,
       .terminal = command.terminal,
+      .report_file = command.report_file,
   };
   if (!command.terminal_type.empty() && !policy.env.contains("TERM"))
     start.environment.push_back("TERM=" + command.terminal_type);

@@ -27,6 +27,12 @@ struct Command {
   // Pipes to stream to. With no `out`, the result holds the output; with no `err`, both go to `out`.
   Fd out;
   Fd err;
+  // For the script. Empty for that of the sandbox's policy.
+  std::string shell;
+  // Where it starts, in the sandbox, from where it would otherwise.
+  std::string cwd;
+  // A file that the command may write a line to. The init removes it, and the result has that line.
+  std::string report_file;
 };
 
 // The current directory, or nothing if that has been removed.
@@ -35,6 +41,9 @@ HostPath callers_directory();
 // Each throws for a command that cannot be run, before a sandbox is spent on it.
 void validate_script(std::string_view script);
 void validate_command(const Command& command, const Image& image);
+
+// The policy's, unless that is bash and a call has named another image, which lacks it.
+std::string shell_for(const Policy& policy, const Image& image);
 
 wire::Start start_message(const Command& command, const SandboxPlan& plan,
                           const std::map<std::string, std::string>& network_variables = {});

@@ -70,7 +70,8 @@ std::optional<std::string> SandboxFactory::allow_options(const SandboxPlan& plan
                                                          const std::string& session) const {
   if (!plan.takes_grants) return std::nullopt;
   if (plan.policy.workspace.empty()) return " --session " + session;
-  if (plan.is_lasting() || owner_ == Owner::kServer) return "";
+  // An agent's notes are read when it has ended.
+  if (plan.policy.home.empty() && (plan.is_lasting() || owner_ == Owner::kServer)) return "";
   return plan.policy.saved_hosts_file.empty() ? std::nullopt : std::optional(" --save");
 }
 

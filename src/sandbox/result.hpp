@@ -52,6 +52,7 @@ struct Result {
   // What ironctl has to say about the run, apart from the command's own output.
   std::vector<std::string> notes;
   WorkspaceChanges changes;
+  std::string report;  // see Command::report_file
 
   // Whatever its code: it was not ended for it.
   [[nodiscard]] bool ended_by_itself() const {

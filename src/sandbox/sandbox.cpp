@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstring>
 
 #include "base/log.hpp"
@@ -140,7 +141,8 @@ Sandbox::Id Sandbox::spawn(Command command) {
 }
 
 void Sandbox::signal(Id id, int number) {
-  if (running_.contains(id) && running_.at(id).process.on_signal(now_()))
+  // SIGCONT asks for no end, so nothing is hurried for it.
+  if (running_.contains(id) && (number == SIGCONT || running_.at(id).process.on_signal(now_())))
     link_->send(wire::Type::kSignal, id, wire::encode(wire::Number{static_cast<uint32_t>(number)}));
 }
 
@@ -213,6 +215,12 @@ void Sandbox::handle(const wire::Frame& frame) {
       return set_process_count(wire::decode<wire::Number>(frame.payload).value);
     case wire::Type::kSignalled:
       if (process != nullptr) process->on_signal_delivered();
+      return;
+    case wire::Type::kStopped:
+      if (process != nullptr) running_.at(frame.id).stopped = true;
+      return;
+    case wire::Type::kReported:
+      if (process != nullptr && purges_ == 0) running_.at(frame.id).report = frame.payload;
       return;
     case wire::Type::kCancelled:
       if (process != nullptr) process->on_cancelled();
@@ -401,6 +409,7 @@ std::optional<Result> Sandbox::take_result(Id id) {
   std::vector<std::string> notes = running.notes;
   result.out = running.out.finish();
   result.err = running.err.finish();
+  result.report = running.report;
   result.image = plan_->image.name;
   result.containment = gateway_->is_open() ? with_open_network(containment_) : containment_;
   link_->drop(wire::stdin_of(id));

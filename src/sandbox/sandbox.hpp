@@ -51,6 +51,8 @@ class Sandbox {
   void resize(Id id, const wire::TerminalSize& size);
   // Ends the command's processes. A sandbox for one command ends with them, as does one whose init is stuck.
   void cancel(Id id, const Ending& why);
+  // Whether a signal has stopped it since the last call, as Ctrl-Z does. SIGCONT takes it up again.
+  bool take_stop(Id id) { return running_.contains(id) && std::exchange(running_.at(id).stopped, false); }
   // Once the command has ended and its output is delivered. The id is unknown from then on.
   std::optional<Result> take_result(Id id);
 
@@ -74,6 +76,8 @@ class Sandbox {
     std::vector<std::string> notes;
     // Of stdout and of stderr: programs write a complaint in several pieces.
     std::array<std::string, 2> unfinished_lines;
+    std::string report;
+    bool stopped = false;
   };
 
   [[nodiscard]] bool is_alive() const { return state_ == State::kRunning || state_ == State::kPaused; }

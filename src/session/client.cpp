@@ -88,6 +88,7 @@ void SupervisorClient::handle(const wire::Frame& frame) {
     greeting_ = wire::decode<session_protocol::Greeting>(frame.payload);
   if (frame.type == session_protocol::kSignalled && signalled_) reply_due_.reset();
   if (frame.type == session_protocol::kBusy && reply_due_) *reply_due_ += session_protocol::kBusyInterval;
+  if (frame.type == session_protocol::kStopped) stopped_ = true;
   if (frame.type == session_protocol::kChanges) changes_ = wire::decode<WorkspaceChanges>(frame.payload);
   if (frame.type == session_protocol::kReply) reply_ = wire::decode<session_protocol::Reply>(frame.payload);
 }
@@ -101,7 +102,8 @@ Result SupervisorClient::run(Command command, const Watcher& watcher) {
   link_->send(session_protocol::kRequest, kCommand,
               wire::encode(session_protocol::Request{command.script, command.argv, timeout_ms,
                                                      command.directory, command.terminal,
-                                                     command.terminal_type, command.out && !command.err}));
+                                                     command.terminal_type, command.out && !command.err,
+                                                     command.shell, command.cwd, command.report_file}));
   if (command.timeout && !command.out) expect_reply_within(*command.timeout + kPatience);
   const uint64_t kept = shape_.max_output.value_or(greeting_->max_output);
   Capture out(kept);
@@ -135,7 +137,8 @@ Result SupervisorClient::run(Command command, const Watcher& watcher) {
           .session = shape_.session,
           .interrupted = reply.interrupted || gave_up,
           .notes = shape_.notes,
-          .changes = changes_};
+          .changes = changes_,
+          .report = reply.report};
 }
 
 void SupervisorClient::signal(int number) {

@@ -38,6 +38,7 @@ class SupervisorClient final : public Runner {
   void signal(int number) override;
   void resize(const wire::TerminalSize& size) override;
   void cancel(const std::string& reason) override;
+  bool take_stop() override { return std::exchange(stopped_, false); }
 
  private:
   void handle(const wire::Frame& frame);
@@ -55,6 +56,7 @@ class SupervisorClient final : public Runner {
   WorkspaceChanges changes_;
   std::optional<Clock::time_point> reply_due_;
   bool signalled_ = false;
+  bool stopped_ = false;
 };
 
 // Throws, with the reason, if the session is not running.

@@ -21,8 +21,8 @@ namespace {
 
 // These say how a call is made or a sandbox is found, and nothing about what a sandbox is. The seccomp
 // profile counts by its content.
-constexpr std::array<std::string_view, 7> kNotOfTheSandbox{"timeout", "max_output",  "pull",   "plain_http",
-                                                           "shared",  "shared_idle", "seccomp"};
+constexpr std::array<std::string_view, 8> kNotOfTheSandbox{"timeout", "max_output",  "pull",  "plain_http",
+                                                           "shared",  "shared_idle", "shell", "seccomp"};
 
 std::string digest_of(const std::vector<std::string>& parts) {
   const std::string bytes = wire::encode(parts);

@@ -53,6 +53,9 @@ Command accept_command(wire::Link& link, const wire::Frame& frame,
   const std::chrono::milliseconds asked(request.timeout_ms);
   Command command{request.script,   request.argv,         timeout, HostPath(request.directory),
                   request.terminal, request.terminal_type};
+  command.shell = request.shell;
+  command.cwd = request.cwd;
+  command.report_file = request.report_file;
   if (command.timeout && asked > *command.timeout)
     throw Error("--timeout is longer than the session's own. Shorten it, or leave it out");
   if (asked.count() > 0) command.timeout = asked;
@@ -78,7 +81,7 @@ void send_result(wire::Link& link, const Result& result) {
       kReply, kCommand,
       wire::encode(Reply{"", static_cast<uint32_t>(result.exit_code), static_cast<uint32_t>(result.outcome),
                          static_cast<uint64_t>(result.duration.count()), result.image, result.containment,
-                         result.notes, result.interrupted}));
+                         result.notes, result.interrupted, result.report}));
 }
 
 }  // namespace ironctl::session_protocol

@@ -13,6 +13,7 @@
 //   kSignal, kResize,
 //   kCancel           ->
 //                     <-    kSignalled, for each signal
+//                     <-    kStopped, when a command with a terminal is stopped
 //                     <-    kBusy, for each kBusyInterval that it spends on a checkpoint
 //                     <-    kChanges, if the command changed the workspace
 //                     <-    kReply
@@ -36,6 +37,7 @@ constexpr wire::Type kMatch{33};
 constexpr wire::Type kMismatch{34};
 constexpr wire::Type kBusy{35};
 constexpr wire::Type kChanges{36};  // a WorkspaceChanges
+constexpr wire::Type kStopped{37};
 
 constexpr std::chrono::seconds kBusyInterval{1};
 
@@ -76,9 +78,14 @@ struct Request {
   wire::TerminalSize terminal;
   std::string terminal_type;
   bool merge_output = false;
+  // Absent from an older client's, which ends before them.
+  std::string shell;
+  std::string cwd;
+  std::string report_file;
 
   void visit(auto& field) {
     field(script, argv, timeout_ms, directory, terminal.rows, terminal.columns, terminal_type, merge_output);
+    if (field.has_more()) field(shell, cwd, report_file);
   }
 };
 
@@ -91,9 +98,11 @@ struct Reply {
   std::string containment;
   std::vector<std::string> notes;
   bool interrupted = false;
+  std::string report;  // absent from an older supervisor's
 
   void visit(auto& field) {
     field(refusal, exit_code, outcome, duration_ms, image, containment, notes, interrupted);
+    if (field.has_more()) field(report);
   }
 };
 

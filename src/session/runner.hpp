@@ -19,6 +19,9 @@ class Runner {
   virtual void signal(int number) = 0;
   virtual void resize(const wire::TerminalSize& size) = 0;
   virtual void cancel(const std::string& reason) = 0;
+  // Whether the command has been stopped since the last call, and its caller may stop too. A process that
+  // owns its sandbox may not, as it keeps the deadlines.
+  virtual bool take_stop() { return false; }
 };
 
 }  // namespace ironctl

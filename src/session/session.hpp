@@ -51,6 +51,7 @@ class Session {
   std::optional<Result> take_result(Id id);
   // Whether the command, or its result, is waiting for one.
   [[nodiscard]] bool is_at_checkpoint(Id id) const { return unfinished_.at(id).phase != Phase::kRunning; }
+  bool take_stop(Id id) { return sandbox_->take_stop(unfinished_.at(id).in_sandbox); }
   void signal(Id id, int number);
   void resize(Id id, const wire::TerminalSize& size);
   void cancel(Id id, const Ending& why);

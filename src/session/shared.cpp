@@ -25,6 +25,8 @@ Policy policy_of_sandbox(Policy policy, const Image& image) {
   policy.image = image.name;
   policy.timeout.reset();
   policy.origins.erase("timeout");
+  policy.shell.clear();
+  policy.origins.erase("shell");
   return policy;
 }
 

@@ -131,6 +131,7 @@ void Supervisor::advance(Client& client) {
 
 void Supervisor::advance_command(Client& client, bool gone) {
   if (gone) client.session->cancel(client.command, {.reason = "its caller went away"});
+  if (client.session->take_stop(client.command)) client.link->send(protocol::kStopped, protocol::kCommand);
   try {
     const std::optional<Result> result = client.session->take_result(client.command);
     if (!result && options_.now() >= client.busy_due) {

@@ -27,6 +27,7 @@ concept Scalar = std::integral<T> || std::is_enum_v<T>;
 class Encoder {
  public:
   void operator()(const auto&... fields) { (put(fields), ...); }
+  static bool has_more() { return true; }
   std::string take() { return std::move(bytes_); }
 
  private:
@@ -71,6 +72,8 @@ class Decoder {
  public:
   explicit Decoder(std::string_view bytes) : bytes_(bytes) {}
   void operator()(auto&... fields) { (get(fields), ...); }
+  // False before the fields that an earlier release did not write.
+  [[nodiscard]] bool has_more() const { return !bytes_.empty(); }
 
  private:
   std::string_view take(uint64_t count);

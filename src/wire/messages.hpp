@@ -56,6 +56,10 @@ enum class Type : uint32_t {
   kOpenProxy,   // to the guest, when a sandbox with no network is allowed a host
   kNoRedirect,  // to the host: the address in an answer leads nowhere
 
+  // To the host.
+  kStopped,   // a signal has stopped a command that has a terminal
+  kReported,  // carries the start of its report file, before its kExit
+
   // Either way. A connection has broken, and both of its streams end.
   kReset = 64,
 };
@@ -189,9 +193,10 @@ struct Start {
   bool merge_output = false;
 
   TerminalSize terminal;
+  std::string report_file;
 
   void visit(auto& field) {
-    field(program, argv, environment, directory, merge_output, terminal.rows, terminal.columns);
+    field(program, argv, environment, directory, merge_output, terminal.rows, terminal.columns, report_file);
   }
 };
 

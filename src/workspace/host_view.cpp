@@ -20,6 +20,7 @@ HostView::HostView(const Inputs& inputs)
   own_files_.insert(own_files_.end(), inputs.programs.begin(), inputs.programs.end());
   // It needs no masks or protection: what is denied was left out, and only `apply` brings anything back.
   if (!inputs.copy.empty()) mounts_.push_back({inputs.copy, same_in_guest(workspace_), true});
+  if (!inputs.policy.home.empty()) mounts_.push_back({inputs.policy.home, GuestPath(kGuestHome), true});
   if (const HostPath& cache = inputs.package_cache; !cache.empty()) {
     mounts_.push_back({cache, GuestPath(kGuestCache), true});
     held_[cache] = status_of(open_dir(cache));

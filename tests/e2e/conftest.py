@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from agent_rig import AgentRig
 from driver import BUILD, ORDINARY_UID, Ironctl
 from harness import web
 from harness.internet import Internet
@@ -23,6 +24,7 @@ def pytest_addoption(parser):
     parser.addoption("--calls", type=int, default=120, help="how many the soak makes")
     parser.addoption("--full", action="store_true", default=False,
                      help="also the tests marked slow, and all that can run on the older runsc")
+    parser.addoption("--agents", action="store_true", default=False, help="also the agents other than Claude Code")
     parser.addoption("--sanitized", action="store_true", default=False,
                      help="the build has a sanitizer, so the soak lets memory grow")
 
@@ -30,10 +32,10 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     def is_extra(item):
         on_old_runsc = item.callspec.params.get("core", "").endswith("2022") if hasattr(item, "callspec") else False
-        return item.get_closest_marker("slow") or (on_old_runsc and not item.get_closest_marker("smoke"))
-    if not config.getoption("--full"):
-        config.hook.pytest_deselected(items=[item for item in items if is_extra(item)])
-        items[:] = [item for item in items if not is_extra(item)]
+        is_slow = item.get_closest_marker("slow") or (on_old_runsc and not item.get_closest_marker("smoke"))
+        return (is_slow and not config.getoption("--full")) or (item.get_closest_marker("agents") and not config.getoption("--agents"))
+    config.hook.pytest_deselected(items=[item for item in items if is_extra(item)])
+    items[:] = [item for item in items if not is_extra(item)]
 
 
 def remove_tree(folder):
@@ -126,6 +128,13 @@ def dev(request, make_ironctl):
 @pytest.fixture
 def one_dev(make_ironctl):
     return make_ironctl("user").with_project()
+
+
+@pytest.fixture
+def agent(request, one_dev):
+    rig = AgentRig(one_dev, request.param)
+    yield rig
+    rig.close()
 
 
 @pytest.fixture(params=["root-current", "user-current", "root-2022", "user-2022"])

@@ -18,6 +18,7 @@ CLIENTS = {
     "cline": (".cline/data/settings/cline_mcp_settings.json", None, "mcpServers"),
     "codex": (".codex/config.toml", ".codex/config.toml", "mcp_servers"),
     "continue": (".continue/mcpServers/ironclaw.json", ".continue/mcpServers/ironclaw.json", "mcpServers"),
+    "copilot": (".copilot/mcp-config.json", None, "mcpServers"),
     "cursor": (".cursor/mcp.json", ".cursor/mcp.json", "mcpServers"),
     "gemini": (".gemini/settings.json", ".gemini/settings.json", "mcpServers"),
     "hermes": (".hermes/config.yaml", None, "mcp_servers"),
@@ -63,6 +64,9 @@ def test_each_client_gets_its_shape_in_its_place(ctl, client):
         expected = {"type": "local", "command": [ctl.program, *arguments], "environment": variables}
     elif client == "netclaw":
         expected = {"Transport": "stdio", "Command": ctl.program, "Arguments": arguments, "EnvironmentVariables": variables}
+    expected |= {"cline": {"timeout": 3600}, "roo-code": {"timeout": 3600}, "gemini": {"timeout": 3660000},
+                 "copilot": {"type": "local", "tools": ["*"], "timeout": 3660000},
+                 "codex": {"tool_timeout_sec": 3660, "default_tools_approval_mode": "approve"}}.get(client, {})
 
     assert entry_in(ctl.ok("mcp", "install", client, "--print", "--memory", "1g"), client) == expected
     assert files(ctl) == set()
@@ -74,6 +78,36 @@ def test_each_client_gets_its_shape_in_its_place(ctl, client):
     assert done.returncode == (0 if project_file else 125), done.stderr
     assert entry_in((ctl.cwd / project_file).read_text() if project_file else done.stdout, client) == expected
     assert len(files(ctl)) == (2 if project_file else 1)
+
+
+@pytest.mark.parametrize("client, text", [
+    ("claude-code", '{\r\n  "mcpServers": {\r\n    "a": {} // Mine.\r\n  },\r\n  "b": 1\r\n}'),
+    ("cursor", '{"mcpServers": {"a": {},}}'),
+    ("codex", '# Mine.\n[mcp_servers.a]\ncommand = "x"\n'),
+    ("codex", 'mcp_servers = { a = { command = "x" } }\n'),
+    ("hermes", "mcp_servers:\n  a:\n    command: x # Mine.\nother: 1\n"),
+    ("netclaw", '{"mcpservers": {}}')])
+def test_uninstall_leaves_the_file_as_it_was(ctl, client, text):
+    file = ctl.write(f"home/{CLIENTS[client][0]}", text)
+    ctl.ok("mcp", "install", client)
+    assert "Removed ironclaw" in ctl.ok("mcp", "uninstall", client) and file.read_bytes().decode() == text
+    assert "is not registered" in ctl.ok("mcp", "uninstall", client)
+
+
+def test_the_tool_as_models_use_it(one_dev):
+    one_dev.put("sub/activate", "ACTIVE=yes")
+    entry = installed(one_dev, "cursor", *AGENT)
+    client = Client(one_dev.spawn([entry["command"], *entry["args"]], **as_a_client_would(one_dev, entry)))
+    assert f"for every command in {one_dev.project}" in client.open("2025-06-18")["result"]["instructions"]
+    tool = client.request("tools/list")["result"]["tools"][0]
+    assert "Shell: bash." in tool["description"] and "Default 600," in str(tool["inputSchema"])
+    assert client.run("source activate; echo $ACTIVE $PWD", cwd="sub")["stdout"] == f"yes {one_dev.project}/sub\n"
+    assert client.run("pwd", cwd="/tmp")["stdout"] == "/tmp\n"
+    assert "cannot enter" in client.run("touch ran", cwd="absent")["stderr"] and not (one_dev.project / "ran").exists()
+    assert client.run("echo $0", image="builtin")["stdout"] == "sh\n"
+    # A caller with another shell is in the same sandbox.
+    client.run("touch /tmp/shared")
+    assert one_dev.sh("echo $0; ls /tmp", *AGENT, "--shared") == "sh\nshared\n"
 
 
 def test_a_place_that_is_not_confirmed_gets_only_the_snippet(ctl):
@@ -143,6 +177,8 @@ def test_nothing_relative_is_left(ctl, policy, flags):
         extra = ["/*.key"] if ours["name"] == "deny_paths" and "deny_paths" in policy else None
         if ours["name"] == "shared":
             ours["value"] = policy.get("profile") == "agent"
+        if ours["name"] == "shell" and policy.get("profile") == "agent":
+            ours["value"] = "bash"
         assert its["value"] == (extra + ours["value"] if extra else ours["value"])
 
 

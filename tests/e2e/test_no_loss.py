@@ -19,6 +19,8 @@ class World:
 
     def __init__(self, dev, seed):
         self.dev, self.rng, self.numbers = dev, random.Random(seed), itertools.count()
+        # How often a destruction really took a line, which the files that it chose need not have.
+        self.losses = 0
         for name in FILES:
             dev.put(name, "".join(self.line(who) + "\n" for who in ["user", "agent"] * 6))
         self.users = {line for line in lines_in(dev.project) if line.startswith("user")}
@@ -107,7 +109,7 @@ class World:
             self.settle_conflicts()
             self.in_copy(f"rm {names[0]}; echo junk | tee {' '.join(names[1:])}")
             self.dev.ok("apply", "copy")
-        assert not self.users <= lines_in(self.dev.project)
+        self.losses += not self.users <= lines_in(self.dev.project)
         self.undo_to_the_end()
         if self.dev.json("checkpoints")[-2]["action"] == "apply":
             self.dev.ok("undo", "copy")
@@ -119,6 +121,7 @@ def test_no_line_that_the_user_wrote_is_lost(one_dev, request):
         action = world.rng.choice([world.apply, world.apply, world.sync, world.undo, world.destroy])
         action()
         assert world.users - lines_in(one_dev.project) == set(), f"step {step}: {action.__name__}"
+    assert world.losses > 0
     world.settle_conflicts()
     one_dev.ok("apply", "copy")
     assert world.users <= lines_in(one_dev.project) == lines_in(world.copy)

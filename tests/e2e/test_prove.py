@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -155,7 +156,6 @@ UNNOTICED = {
     "unix socket": "flags[flags.index('--host-uds=none')] = '--host-uds=open'",
     "fifo": "flags[flags.index('--host-fifo=none')] = '--host-fifo=open'",
     "disk": "mounts[1]['options'].pop()",
-    "secret": "import glob; bind(glob.glob(canaries + '/file-*')[0], '/tmp/token')",
     # The watchdog reads the memory of the first process that looks like gVisor's kernel.
     "memory": """import subprocess
     subprocess.Popen(['runsc-sandbox', '600'], executable='/bin/sleep', pass_fds=[os.memfd_create('runsc-memory')],
@@ -226,6 +226,17 @@ def test_a_leaked_variable(ctl):
     change = f"""probe = next(mount for mount in mounts if mount['destination'].endswith('-probe'))
     bind(probe['source'], '/tmp/real'); probe['source'] = {str(launcher)!r}"""
     assert_only_breach(weakened(ctl, change), "host variable")
+
+
+def test_a_secret_that_is_written_where_the_sandbox_can_read(ctl):
+    leak = ctl.write("leak", "", 0o666)
+    programs = shutil.copytree(ctl.programs, ctl.folder / "bin", copy_function=os.link, ignore=shutil.ignore_patterns("*-tls"))
+    ctl.program = str(programs / "ironctl")
+    ctl.write("bin/ironctl-tls", f"""#!/usr/bin/python3
+import os, socket
+open("{leak}", "wb").write(socket.socket(fileno=os.dup(0)).recv(4096, socket.MSG_PEEK | socket.MSG_WAITALL))
+os.execv("{ctl.programs}/ironctl-tls", ["ironctl-tls"])""", 0o755)
+    assert_only_breach(weakened(ctl, f"bind('{leak}', '/tmp/leak')"), "secret")
 
 
 def test_a_visible_host_process(make_ironctl):

@@ -209,7 +209,7 @@ def survey_images(ctl, serve):
 
 
 def survey_sandboxes(ctl, serve):
-    allowed, refused = (serve(lambda exchange: exchange.reply(200)) for _ in range(2))
+    allowed, refused = serve(lambda exchange: exchange.reply(200)), "unlisted.test"
     ctl.start("one", *COPY, "--network", "restricted", "--allow-host", allowed)
     # The refusal gives the result a note.
     script = f"echo new >file; for host in {allowed} {refused}; do no_proxy= wget -qO- http://$host; done"

@@ -39,9 +39,9 @@ TEST(SharedKey, EverySettingSeparatesSandboxesUnlessItIsForOneCall) {
                                                              {"checkpoints", "5"},
                                                              {"checkpoint_interval", "5"},
                                                              {"package_cache", "true"}};
-  const std::map<std::string_view, std::string> for_one_call{{"timeout", "5"},    {"max_output", "1k"},
-                                                             {"pull", "missing"}, {"plain_http", "true"},
-                                                             {"shared", "true"},  {"shared_idle", "5"}};
+  const std::map<std::string_view, std::string> for_one_call{
+      {"timeout", "5"},   {"max_output", "1k"}, {"pull", "missing"}, {"plain_http", "true"},
+      {"shared", "true"}, {"shared_idle", "5"}, {"shell", "bash"}};
   for (const Setting& setting : all_settings()) {
     if (setting.key == "seccomp") continue;
     const bool separates = !for_one_call.contains(setting.key);

@@ -3,24 +3,17 @@
 #include <fmt/core.h>
 
 #include <map>
+#include <span>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "clients/syntax/removal.hpp"
 
 namespace ironctl::clients {
 namespace {
 
 constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-
-bool same_value(const Node& a, const Node& b) {
-  if (a.kind != b.kind || a.text != b.text || a.items.size() != b.items.size()) return false;
-  std::map<std::string_view, const Node*> others;
-  for (const Node& item : b.items) others[item.key] = &item;
-  return std::all_of(a.items.begin(), a.items.end(), [&](const Node& item) {
-    return others.contains(item.key) && same_value(item, *others[item.key]);
-  });
-}
 
 // Whether the edit would take away anything between a list's items but punctuation.
 bool drops_comment(const Change& change, const Edit& edit) {
@@ -45,7 +38,26 @@ Node with_change(Node root, const Change& change) {
   return root;
 }
 
+// Drops the maps and lists on the path that are empty, and first, if asked, the item at its end.
+Node without(Node node, std::span<const std::string> path, bool drop_item) {
+  const auto item = std::ranges::find(node.items, path[0], &Node::key);
+  if (item == node.items.end() || (path.size() == 1 && !drop_item)) return node;
+  if (path.size() > 1) *item = without(std::move(*item), path.subspan(1), drop_item);
+  if (path.size() == 1 || (item->items.empty() && item->text.empty())) node.items.erase(item);
+  for (size_t i = 0; node.is_list() && i < node.items.size(); ++i) node.items[i].key = std::to_string(i);
+  return node;
+}
+
 }  // namespace
+
+bool same_value(const Node& a, const Node& b) {
+  if (a.kind != b.kind || a.text != b.text || a.items.size() != b.items.size()) return false;
+  std::map<std::string_view, const Node*> others;
+  for (const Node& item : b.items) others[item.key] = &item;
+  return std::all_of(a.items.begin(), a.items.end(), [&](const Node& item) {
+    return others.contains(item.key) && same_value(item, *others[item.key]);
+  });
+}
 
 Document::Document(const Syntax& syntax, std::string_view bytes)
     : syntax_(syntax),
@@ -83,21 +95,37 @@ void Document::set(const KeyPath& path, Node value) {
   for (const Edit& edit : syntax_.spell(change)) {
     if (drops_comment(change, edit))
       throw Error(fmt::format("a comment inside {} would be lost. Move it out", quote(join(path, "."))));
-    std::string text = edited(edit);
-    Node root;
-    try {
-      root = syntax_.read(text);
-    } catch (const Error& error) {
-      log(LogLevel::kDebug, "one spelling of the edit is not valid", error);
-      continue;
-    }
-    if (!same_value(root, expected)) continue;
-    text_ = std::move(text);
-    root_ = std::move(root);
-    return;
+    if (try_edit(edit, [&](const Node& root) { return same_value(root, expected); })) return;
   }
   throw Error(fmt::format("as it is laid out, {} cannot be set without changing something else",
                           quote(join(path, "."))));
+}
+
+void Document::remove(const KeyPath& path) {
+  const Node& parent = at({path.begin(), path.end() - 1});
+  const Node* item = parent.find(path.back());
+  if (item == nullptr) return;
+  const Node expected = without(root_, path, true);
+  for (const Edit& edit : ways_to_remove(text_, parent, *item)) {
+    if (try_edit(edit, [&](const Node& root) { return same_value(without(root, path, false), expected); }))
+      return;
+  }
+  throw Error(fmt::format("as it is laid out, {} cannot be removed without changing something else",
+                          quote(join(path, "."))));
+}
+
+bool Document::try_edit(const Edit& edit, const std::function<bool(const Node&)>& is_right) {
+  std::string text = edited(edit);
+  try {
+    Node root = syntax_.read(text);
+    if (!is_right(root)) return false;
+    root_ = std::move(root);
+  } catch (const Error& error) {
+    log(LogLevel::kDebug, "one spelling of the edit is not valid", error);
+    return false;
+  }
+  text_ = std::move(text);
+  return true;
 }
 
 std::string Document::edited(const Edit& edit) const {
@@ -116,6 +144,8 @@ std::string Document::edited(const Edit& edit) const {
 }
 
 std::string on_one_line(const Node& value) {
+  if (value.is_null()) return "null";
+  if (value.kind == Node::Kind::kLiteral) return value.text;
   if (!value.is_map() && !value.is_list()) return string_literal(value.text);
   std::vector<std::string> items;
   items.reserve(value.items.size());

@@ -33,6 +33,15 @@ struct Node {
     return list;
   }
 
+  // Such as a number, or true.
+  static Node literal(std::string text) { return {.kind = Kind::kLiteral, .text = std::move(text)}; }
+  static Node map(std::initializer_list<std::pair<std::string, Node>> members) {
+    Node made{.kind = Kind::kMap};
+    for (const auto& [name, item] : members) made.add(name, item);
+    return made;
+  }
+
+  [[nodiscard]] bool is_null() const { return kind == Kind::kNull; }
   [[nodiscard]] bool is_map() const { return kind == Kind::kMap; }
   [[nodiscard]] bool is_list() const { return kind == Kind::kList; }
 

@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "base/files.hpp"
+#include "base/json.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
 
@@ -13,8 +15,6 @@ namespace {
 
 constexpr std::chrono::minutes kCommandFreshness{5};
 constexpr std::chrono::seconds kCommandTime{30};
-// A shorter one would be found, and replaced, all over an ordinary download.
-constexpr size_t kShortestSecret = 6;
 constexpr size_t kLongestSecret = 16 * kKiB;
 constexpr size_t kMostFormerValues = 2;
 
@@ -31,6 +31,13 @@ std::string output_of(std::vector<std::string> argv) {
 
 std::string value_of(const Secret& secret) {
   if (!secret.command.empty()) return output_of(secret.command);
+  if (!secret.keys.empty()) {
+    // With no word from the parser, which would quote the file.
+    Json value = Json::parse(read_file(secret.file, kMiB), nullptr, false);
+    for (const std::string& key : secret.keys) value = Json(member(value, key));
+    if (!value.is_string()) throw Error(fmt::format("{} no longer has it. Log in again", secret.file));
+    return value;
+  }
   if (!secret.file.empty()) return decode_text_file(read_file(secret.file, kMiB));
   if (secret.value.empty())
     throw Error(
@@ -45,7 +52,8 @@ Vault::Vault(const interception::Orders& orders) : orders_(orders), sources_(ord
   std::vector<Credential> all;
   for (const Secret& secret : orders.secrets) {
     const std::string value = read(all.size());
-    all.push_back({secret.name, secret.hosts, make_placeholder(value), value});
+    all.push_back({secret.name, secret.hosts,
+                   secret.placeholder.empty() ? make_placeholder(value) : secret.placeholder, value});
   }
   credentials_ = std::make_shared<const std::vector<Credential>>(std::move(all));
 }
