@@ -8,6 +8,7 @@ unit_tests = executable(
   'unit/concurrency_test.cpp',
   'unit/covers_test.cpp',
   'unit/diagnosis_test.cpp',
+  'unit/dockerfile_test.cpp',
   'unit/egress_test.cpp',
   'unit/image_test.cpp',
   'unit/policy_test.cpp',

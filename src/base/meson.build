@@ -4,6 +4,8 @@ base_core_sources = files('error.cpp', 'fd.cpp', 'loopback.cpp', 'poller.cpp', '
 base_lib = static_library(
   'base',
   base_core_sources,
+  'dockerfile.cpp',
+  'dockerfile_words.cpp',
   'file_stamps.cpp',
   'files.cpp',
   'json.cpp',
