@@ -8,11 +8,14 @@ build_packages=(g++ binutils ccache meson ninja-build pkgconf scdoc busybox-stat
 packaging_packages=(ca-certificates dpkg-dev git xz-utils)
 test_packages=(libgtest-dev libgmock-dev python3-pytest python3-pytest-timeout python3-pytest-xdist
   python3-jsonschema python3-yaml python3-venv nodejs npm curl docker-registry make mmdebstrap mount openssl
-  perl podman runc haproxy skopeo umoci util-linux zstd bash-completion fish zsh "${packaging_packages[@]}")
+  perl podman pre-commit runc haproxy skopeo umoci util-linux zstd bash-completion fish zsh "${packaging_packages[@]}")
 lint_packages=(clang-format clang-tidy shellcheck python3-flake8 python3-mypy)
 sanitizer_packages=(clang libclang-rt-dev llvm)
 bench_packages=(bubblewrap ripgrep socat time)
 vm_packages=(mmdebstrap qemu-system-x86 e2fsprogs)
+# From conda-forge, as Debian lacks them. The tests of `ironctl scan` run them, and the last two with --full.
+scan_tools=(kubernetes-helm=4 kustomize=5 opentofu=1 terraform-provider-kubernetes=3 actionlint=1)
+cluster_tools=(kubernetes-server=1.34 etcd=3)
 
 has_apt() { command -v apt-get >/dev/null && command -v dpkg-query >/dev/null; }
 
@@ -103,4 +106,12 @@ fetch_node22() {
     echo "Fetching Node 22 from conda-forge for the tests" >&2
     micromamba create --yes --quiet --prefix "$1" --override-channels --channel conda-forge nodejs=22 >&2
   fi
+}
+
+# fetch_from_conda DIR PACKAGE...: without micromamba, the tests that need them are skipped, and fail in CI.
+fetch_from_conda() {
+  if [[ $(cat "$1/fetched" 2>/dev/null) == "${*:2}" ]] || ! command -v micromamba >/dev/null; then return; fi
+  echo "Fetching from conda-forge for the tests: ${*:2}" >&2
+  (umask 022 && micromamba create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}") >&2
+  echo "${*:2}" >"$1/fetched"
 }

@@ -90,7 +90,7 @@ int run_export(const Arguments& arguments) {
 }
 
 int run_ls(const Arguments& arguments) {
-  const Listing listing = list_images(open_store());
+  const ImageListing listing = list_images(open_store());
   Json list = Json::array();
   std::vector<std::vector<std::string>> rows{{"NAME", "ID", "PLATFORM", "SIZE"}};
   for (const std::string_view name : {kBuiltinImage, kHostImage}) {

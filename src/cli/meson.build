@@ -15,6 +15,8 @@ cli_lib = static_library(
   'quarantine.cpp',
   'review.cpp',
   'scan.cpp',
+  'scan_confined.cpp',
+  'scan_targets.cpp',
   'spec.cpp',
   'start.cpp',
   'stop.cpp',

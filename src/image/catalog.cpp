@@ -63,8 +63,8 @@ uint64_t ImageRecord::size() const {
   return total;
 }
 
-Listing list_images(const Store& store) {
-  Listing listing;
+ImageListing list_images(const Store& store) {
+  ImageListing listing;
   for (const std::string& file : list_dir_if_exists(store.path() + "/images")) {
     try {
       if (file.ends_with(kSuffix)) listing.images.push_back(read_record(store.path() + "/images/" + file));
@@ -114,7 +114,7 @@ bool forget_image(const Store& store, const std::string& name) {
 }
 
 Collected collect_garbage(const Store& store, const std::vector<std::string>& spared) {
-  const Listing listing = list_images(store);
+  const ImageListing listing = list_images(store);
   // What a damaged record needs cannot be told from garbage.
   if (!listing.faults.empty()) throw Error(listing.faults[0]);
   std::set<std::string> roots(spared.begin(), spared.end());

@@ -28,12 +28,12 @@ struct ImageRecord {
   [[nodiscard]] uint64_t size() const;
 };
 
-struct Listing {
+struct ImageListing {
   std::vector<ImageRecord> images;
   std::vector<std::string> faults;  // one for each record that cannot be read
 };
 
-Listing list_images(const Store& store);
+ImageListing list_images(const Store& store);
 // Also finds what podman has named localhost/NAME.
 std::optional<ImageRecord> find_image(const Store& store, const std::string& name);
 // Throws unless an image may be given this name.

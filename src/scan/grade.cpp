@@ -84,23 +84,52 @@ Mark grade_namespaces(const Posture& posture) {
   return {kPass, 10, "PID, IPC and network are not the host's"};
 }
 
+using Marks = std::array<Mark, kAxes>;
+
+Marks grade_container(const Posture& posture) {
+  return {grade_user(posture.user),
+          grade_capabilities(posture),
+          posture.privileged.value == Answer::kNo
+              ? grade_answer(posture.seccomp, Answer::kYes, kSeccomp, "filtered", "not filtered")
+              : by_privilege(posture),
+          grade_network(posture.network),
+          grade_answer(posture.read_only, Answer::kYes, kRootfs, "read-only", "writable"),
+          grade_answer(posture.socket_exposed, Answer::kNo, kSocket, "no mount holds a control socket",
+                       "a control socket is in reach"),
+          grade_namespaces(posture)};
+}
+
+Marks grade_image(const Posture& posture) {
+  Marks marks;
+  marks.fill({kNotApplicable, 0, "decided when a container is made"});
+  marks[kUser] = grade_user(posture.user);
+  marks[kUser].score = 0;
+  return marks;
+}
+
+Marks grade_dockerfile(const Posture& posture) {
+  Marks marks;
+  for (size_t axis = 0; axis < kAxes; ++axis) {
+    const Fact<Practice>& fact = posture.practices.at(axis);
+    const Dimension& dimension = kDockerfileDimensions[axis];
+    marks[axis] = fact.value == Practice::kFollowed ? Mark{kPass, dimension.max, fact.evidence, fact.place}
+                  : fact.value == Practice::kPartial
+                      ? Mark{kWarn, dimension.partial, fact.evidence, fact.place}
+                  : fact.value == Practice::kBroken ? Mark{kFail, 0, fact.evidence, fact.place}
+                                                    : unknown(fact);
+  }
+  return marks;
+}
+
 }  // namespace
 
 std::string_view verdict_name(Verdict verdict) {
-  return std::array{"PASS", "WARN", "FAIL", "UNKNOWN"}.at(static_cast<size_t>(verdict));
+  return std::array{"PASS", "WARN", "FAIL", "UNKNOWN", "N/A"}.at(static_cast<size_t>(verdict));
 }
 
 Report grade(const Posture& posture) {
-  Report report{&posture,
-                {grade_user(posture.user), grade_capabilities(posture),
-                 posture.privileged.value == Answer::kNo
-                     ? grade_answer(posture.seccomp, Answer::kYes, kSeccomp, "filtered", "not filtered")
-                     : by_privilege(posture),
-                 grade_network(posture.network),
-                 grade_answer(posture.read_only, Answer::kYes, kRootfs, "read-only", "writable"),
-                 grade_answer(posture.socket_exposed, Answer::kNo, kSocket, "no mount holds a control socket",
-                              "a control socket is in reach"),
-                 grade_namespaces(posture)}};
+  constexpr std::array kBySubject{grade_container, grade_image, grade_dockerfile};
+  Report report{&posture, kBySubject.at(static_cast<size_t>(posture.subject))(posture)};
   for (Mark& each : report.marks) {
     report.score += each.score;
     // What is missing would be written where the container is.
@@ -113,9 +142,7 @@ std::vector<Report> grade_each(std::span<const Posture> postures) {
   std::vector<Report> reports;
   for (const Posture& posture : postures) {
     Report report = grade(posture);
-    const bool same_pod = posture.origin.syntax == Syntax::kKubernetes && !reports.empty() &&
-                          reports.back().posture->origin.pod.workload == posture.origin.pod.workload;
-    if (!same_pod) {
+    if (!posture.joins_previous || reports.empty()) {
       reports.push_back(std::move(report));
     } else if (report.score < reports.back().score) {
       reports.back() = std::move(report);

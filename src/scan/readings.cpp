@@ -18,6 +18,9 @@ constexpr std::array kPodmanDefaults{"CHOWN",   "DAC_OVERRIDE",     "FOWNER",   
                                      "KILL",    "NET_BIND_SERVICE", "SETFCAP",   "SETGID",
                                      "SETPCAP", "SETUID",           "SYS_CHROOT"};
 
+constexpr std::array kSocketNames{"docker.sock",      "containerd.sock", "crio.sock",    "podman.sock",
+                                  "cri-dockerd.sock", "dockershim.sock", "docker_engine"};
+
 bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
   return std::find(words.begin(), words.end(), word) != words.end();
 }
@@ -28,9 +31,8 @@ bool is_number(std::string_view text) {
 
 bool names_socket(std::string_view path) {
   const std::string lower = to_lower(path);
-  constexpr std::array kNames{"docker.sock",      "containerd.sock", "crio.sock",    "podman.sock",
-                              "cri-dockerd.sock", "dockershim.sock", "docker_engine"};
-  return std::any_of(kNames.begin(), kNames.end(), [&](const char* name) { return contains(lower, name); });
+  return std::any_of(kSocketNames.begin(), kSocketNames.end(),
+                     [&](const char* name) { return contains(lower, name); });
 }
 
 bool holds_socket(std::string_view source) {
@@ -63,6 +65,11 @@ std::string show_path(std::string_view path) {
   return quote(shown);
 }
 
+bool is_unseen_mode(const Node& mode) {
+  return is_unresolved(mode.text()) || mode.value.starts_with("container:") ||
+         mode.value.starts_with("task:");
+}
+
 Answer inline_profile_filters(std::string_view text) {
   try {
     return answer(profile_filters(*read_json(text, "the profile")));
@@ -85,6 +92,11 @@ Fact<User> read_user(const Node& user) {
   return {User::kNonRoot, user.describe() + (is_number(name) ? "" : ", a name taken on trust"), user.place};
 }
 
+Fact<User> read_stated_user(const Node& user) {
+  if (user.text().empty()) return {User::kUnknown, "no user is set, so the image decides", user.place};
+  return read_user(user);
+}
+
 Fact<Answer> read_flag(const Node& flag, std::string_view name) {
   if (!flag) return {Answer::kUnknown, fmt::format("{} is not set", name)};
   const std::optional<bool> value = flag.boolean();
@@ -101,7 +113,7 @@ std::set<std::string> capability_names(const Node& list) {
   for (const NodePtr& entry : list.list()) {
     std::string name(trim(entry->text()));
     for (char& c : name) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
-    if (!name.empty()) names.insert(name.starts_with("CAP_") ? name.substr(4) : name);
+    if (!name.empty() && !is_unresolved(name)) names.insert(name.starts_with("CAP_") ? name.substr(4) : name);
   }
   return names;
 }
@@ -112,15 +124,23 @@ void read_capabilities(const Node& dropped, const Node& added, Posture& posture)
   posture.named_capabilities = capability_names(added);
   posture.capabilities = {all ? Baseline::kAllDropped : Baseline::kDefaults, all ? "" : "ALL is not dropped",
                           added.items.empty() ? dropped.place : added.place};
-  for (const NodePtr& entry : added.items) {
+  for (const NodePtr& entry : dropped.list()) {
+    if (entry->opaque && !all) posture.capabilities = {Baseline::kUnknown, entry->describe(), entry->place};
+  }
+  for (const NodePtr& entry : added.list()) {
     if (is_unresolved(entry->value))
       posture.capabilities = {Baseline::kUnknown, entry->describe(), entry->place};
   }
 }
 
 bool is_docker_default(const std::string& capability) {
-  return is_one_of(capability, {"AUDIT_WRITE", "MKNOD", "NET_RAW"}) ||
-         std::find(kPodmanDefaults.begin(), kPodmanDefaults.end(), capability) != kPodmanDefaults.end();
+  return docker_defaults().contains(capability);
+}
+
+std::set<std::string> docker_defaults() {
+  std::set<std::string> names{"AUDIT_WRITE", "MKNOD", "NET_RAW"};
+  names.insert(kPodmanDefaults.begin(), kPodmanDefaults.end());
+  return names;
 }
 
 bool has_podman_defaults(const std::set<std::string>& capabilities) {
@@ -173,6 +193,37 @@ void set_network(Posture& posture, const Fact<Reach>& network) {
       network.evidence, network.place};
 }
 
+Fact<Reach> read_network_mode(const Node& mode) {
+  if (mode.text().empty()) return {Reach::kOther, "no mode is set, which gives a bridge"};
+  return {is_unseen_mode(mode) ? Reach::kUnknown : reach_of(to_lower(mode.value)), mode.describe(),
+          mode.place};
+}
+
+Fact<Answer> read_host_mode(const Node& mode) {
+  if (mode.text().empty()) return {Answer::kNo};
+  return {is_unseen_mode(mode) ? Answer::kUnknown : answer(to_lower(mode.value) == "host"), mode.describe(),
+          mode.place};
+}
+
+void apply_managed_platform(Posture& posture, std::string_view platform) {
+  // A fact with no place is one on which the input is silent.
+  if (!posture.seccomp.place.file) posture.seccomp = {Answer::kYes, fmt::format("by {}", platform)};
+  if (!posture.host_network.place.file)
+    set_network(posture, {Reach::kOther, fmt::format("{} always gives a network", platform)});
+  if (!posture.host_pid.place.file || posture.origin.pod.host_fields_absent) posture.host_pid = {Answer::kNo};
+  for (Fact<Answer>* fact : {&posture.host_ipc, &posture.socket_exposed, &posture.privileged}) {
+    if (!fact->place.file) *fact = {Answer::kNo};
+  }
+}
+
+void relocate(Posture& posture, const Place& place) {
+  for (Place* each : {&posture.place, &posture.user.place, &posture.privileged.place,
+                      &posture.capabilities.place, &posture.seccomp.place, &posture.network.place,
+                      &posture.read_only.place, &posture.socket_exposed.place, &posture.host_pid.place,
+                      &posture.host_ipc.place, &posture.host_network.place})
+    *each = place;
+}
+
 HostMount split_mount(const Node& entry) {
   const std::string& text = entry.text();
   const bool drive =
@@ -189,6 +240,20 @@ Answer exposes_socket(const HostMount& mount) {
   if (names_socket(mount.source) || names_socket(mount.target)) return Answer::kYes;
   if (is_unresolved(mount.source)) return could_hold_socket(mount.source) ? Answer::kUnknown : Answer::kNo;
   return answer(holds_socket(mount.source));
+}
+
+std::string socket_name_pattern() {
+  std::string pattern;
+  for (const char c : join({kSocketNames.begin(), kSocketNames.end()}, "|"))
+    pattern += c == '.' ? "[.]" : std::string(1, c);
+  return pattern;
+}
+
+std::string socket_directory_pattern() {
+  return fmt::format(
+      "^({0}var)?({0}run({0}(crio|podman|containerd|(docker|k3s)({0}containerd)?|user({0}[0-9]+({0}podman)?)?"
+      "))?)?(/[.]?)*$",
+      "/([.]?/)*");
 }
 
 void add_exposure(Posture& posture, const Fact<Answer>& exposure) {

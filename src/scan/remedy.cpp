@@ -45,6 +45,7 @@ Settings compose_settings(const Posture& posture, Axis axis) {
     set(true, "volumes: !override [" + join(posture.origin.kept_mounts, ", ") + "]");
     set(posture.origin.borrows_mounts, "volumes_from: !reset []");
     set(posture.origin.uses_api_socket, "use_api_socket: false");
+    for (const std::string& line : posture.origin.file_overrides) set(true, line);
   }
   set(axis == kNamespaces && may_be(posture.host_pid), "pid: !reset null");
   set(axis == kNamespaces && may_be(posture.host_ipc), "ipc: !reset null");
@@ -144,9 +145,17 @@ Settings bundle_settings(const Posture& posture, Axis axis) {
   }
 }
 
+Settings advised_settings(const Posture& posture, Axis axis) {
+  const Advice* advice = posture.origin.advice;
+  if (advice == nullptr) return {{"scan the workload's own definition"}};
+  if (privilege_matters(posture, axis) && posture.subject == Subject::kContainer)
+    return {{"set privileged to false"}, {std::string((*advice)[axis])}};
+  return {{std::string((*advice)[axis])}};
+}
+
 Settings settings_for(const Posture& posture, Axis axis) {
-  constexpr std::array kBySyntax{compose_settings, kubernetes_settings, engine_settings, bundle_settings,
-                                 sandbox_settings};
+  constexpr std::array kBySyntax{compose_settings, kubernetes_settings, engine_settings,
+                                 bundle_settings,  sandbox_settings,    advised_settings};
   return kBySyntax.at(static_cast<size_t>(posture.origin.syntax))(posture, axis);
 }
 
@@ -216,8 +225,7 @@ std::string kubernetes_snippet(std::span<const Posture> postures) {
   std::string text;
   while (!postures.empty()) {
     size_t count = 1;
-    while (count < postures.size() && postures[count].origin.pod.workload == postures[0].origin.pod.workload)
-      ++count;
+    while (count < postures.size() && postures[count].joins_previous) ++count;
     text += pod_patch(postures.first(count));
     postures = postures.subspan(count);
   }
@@ -244,11 +252,13 @@ std::string flags_snippet(const Settings& settings) {
 std::vector<Change> changes_for(const Report& report) {
   std::vector<Change> changes;
   for (size_t i = 0; i < kAxes; ++i) {
-    if (report.marks[i].verdict == Verdict::kPass) continue;
+    if (!is_finding(report.marks[i])) continue;
     const auto axis = static_cast<Axis>(i);
     std::vector<std::string> texts;
-    for (const Setting& setting : settings_for(*report.posture, axis))
-      texts.push_back((setting.parent == "remove" ? "remove " : "") + setting.text);
+    for (const Setting& setting : settings_for(*report.posture, axis)) {
+      if (!setting.text.empty())
+        texts.push_back((setting.parent == "remove" ? "remove " : "") + setting.text);
+    }
     changes.push_back({axis, texts.empty() ? "no setting of this source changes it" : join(texts, "; ")});
   }
   return changes;
@@ -262,6 +272,8 @@ std::string fix_snippet(std::span<const Posture> postures) {
       return kubernetes_snippet(postures);
     case Syntax::kBundle:
       return bundle_snippet(all_settings(postures[0]));
+    case Syntax::kAdvised:
+      return {};
     default:
       return flags_snippet(all_settings(postures[0]));
   }

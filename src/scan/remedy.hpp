@@ -12,7 +12,8 @@ struct Change {
 // One for each dimension that does not pass.
 std::vector<Change> changes_for(const Report& report);
 
-// All the changes of these containers, ready to apply. They have one source. Empty if none is needed.
+// All the changes of these containers, ready to apply. They have one syntax. Empty if none is needed,
+// and for Syntax::kAdvised.
 std::string fix_snippet(std::span<const Posture> postures);
 
 // The line that says how to apply it.

@@ -1,5 +1,6 @@
 """What a scan costs, and how that grows."""
 
+import os
 from functools import partial
 from pathlib import Path
 
@@ -39,7 +40,42 @@ def scan(rig: Rig, flag: str, path: Path, count: int) -> None:
     expect(rig.run(IRONCTL, "scan", flag, path, "--all").count("89/100 B"), count + 1)
 
 
+def make_repository(rig: Rig, files: int, manifests: int) -> Path:
+    """Source files a hundred to a folder, among which one in a hundred is JSON about something else."""
+    root = rig.folder / f"repository-{files}-{manifests}"
+    for number in range(files):
+        folder = root / f"package-{number // 1000}/module-{number // 100}"
+        folder.mkdir(parents=True, exist_ok=True)
+        if number % (files // manifests) == 0:
+            (folder / f"deploy-{number}.yaml").write_text(DEPLOYMENT.format(number))
+        elif number % 100 == 1:
+            (folder / "package.json").write_text(f'{{"name": "module-{number}", "version": "1.0.0"}}\n')
+        else:
+            (folder / f"source_{number}.py").write_text(f"{number}\n")
+    os.sync()
+    return root
+
+
+def scan_repository(rig: Rig, root: Path, count: int) -> None:
+    expect(rig.run(IRONCTL, "scan", root).count("89/100 B"), count + 1)
+
+
+def find(rig: Rig, root: Path, count: int) -> None:
+    expect(rig.run("find", root, "-name", "*.yaml").count("\n"), count)
+
+
+def repositories(rig: Rig) -> None:
+    large = make_repository(rig, 100_000, 1000)
+    found, scanned = race({"find, 100,000 files": partial(find, rig, large, 1000),
+                           "scan, 100,000 files, 1,000 manifests": partial(scan_repository, rig, large, 1000)}, 15)
+    figure("scan of a repository against find", scanned / found, "times", most=2)
+    few, many = race({f"scan, {count:,} files, all manifests":
+                      partial(scan_repository, rig, make_repository(rig, count, count), count) for count in (1000, 10000)}, 15)
+    figure("scan of a repository with ten times the workloads", many / few, "times", most=11)
+
+
 def run(rig: Rig) -> None:
+    repositories(rig)
     for flag, head, unit in ("--compose", "services:\n", SERVICE), ("--k8s", "", DEPLOYMENT):
         scans = []
         for count in 10, 1000, 10000:
@@ -50,4 +86,4 @@ def run(rig: Rig) -> None:
                                f"scan {flag}, 10 workloads": scans[0]}, 100)
         figure(f"scan {flag} beyond start-up", ordinary - idle, "ms", most=2)
         few, many = race({f"scan {flag}, 1,000 workloads": scans[1], f"scan {flag}, 10,000 workloads": scans[2]}, 7)
-        figure(f"scan {flag} of ten times the workloads", many / few, "times", most=12)
+        figure(f"scan {flag} of ten times the workloads", many / few, "times", most=11)

@@ -103,6 +103,12 @@ def ctl(make_ironctl):
     return make_ironctl("user")
 
 
+@pytest.fixture
+def me(make_ironctl):
+    """As the user who can read the checkout."""
+    return make_ironctl()
+
+
 @pytest.fixture(params=["root", "user"])
 def anyone(request, make_ironctl):
     return make_ironctl(request.param)

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from driver import ROOT, shared
+from scanning import refusal, score
 
 DATA = ROOT / "tests/data/scan"
 HARDENED = (DATA / "seed-hardened.yaml").read_text()
@@ -18,26 +19,6 @@ def rows(folder):
     with open(folder / "expected.tsv") as table:
         for name, flag, service, expected, *_ in list(csv.reader(table, delimiter="\t"))[1:]:
             yield folder / name, [flag, folder / name, *([] if service == "-" else ["--service", service])], expected
-
-
-def score(ctl, *args, **options):
-    done = ctl.run("scan", "--json", *args, **options)
-    if done.returncode == 2 and done.stdout == "":
-        return "error"
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)["score"]
-
-
-def refusal(ctl, *args, **options):
-    done = ctl.run("scan", "--min-score", "0", *args, **options)
-    assert (done.returncode, done.stdout) == (2, ""), done.stderr
-    return done.stderr
-
-
-@pytest.fixture
-def me(make_ironctl):
-    """As the user who can read the checkout."""
-    return make_ironctl()
 
 
 @pytest.fixture(params=["own", "shared"])
@@ -88,6 +69,13 @@ def test_kubernetes_fix_reaches_89(me, corpus):
     ("privileged: ${P}", "P=false # for now\r\n", 100),
     ("privileged: ${P:-false}", "P=$OTHER", 55),
     ("privileged: ${A:-${B:-off}}", "A=", 100),
+    ("privileged: ${P}", "A=false\nP=${A}", 100),
+    ("privileged: ${P}", 'P="${A:-${B:-true}}"', 55),
+    ("privileged: ${P}", "P=${A}\nA=false", 55),
+    ("pid: ${P}", "A=host\nP='${A}'", 100),
+    ("pid: ${P}", 'A=host\nP="\\$A"', 100),
+    ("pid: ${P}", "A=ho\nA=${A}st\nP=$A", 90),
+    ("read_only: true", "", 100),
     ("pid: ${A-host}", "A=", 100),
     ("pid: ${A:+host}", "A=1", 90),
     ("pid: ${A", "", 90),
@@ -152,6 +140,8 @@ def test_bad_input_names_its_cause(me, text, cause):
 @pytest.mark.parametrize("args", [
     [], ["--compose", "a", "--k8s", "a"], ["--compose", "a", "--json", "--md"], ["--compose", "missing"],
     ["--k8s", "a", "--service", "app"], ["--compose", "a", "--service", "ap"], ["--compare", "./a"], ["./a"],
+    ["--compose", "a", "--check"], ["--compose", "a", "--values", "a"], ["--dockerfile"], ["./", "--fix"], ["./missing/"],
+    ["--compose", "a", "--admission-response"], ["--k8s", "a", "--emit-policy", "opa"], ["--image", "a", "a"],
     ["--compose", "a", "--badge", "no/folder"], ["--compose", "a", "--runtime", "lxc"], ["--bundle", "."],
 ], ids=" ".join)
 def test_misuse_prints_no_score(me, args):
@@ -230,3 +220,34 @@ def test_sarif_has_the_findings_of_every_container(me):
     pod["spec"] |= {"containers": [{"name": "bare"}, strong], "volumes": [{"name": "s", "hostPath": {"path": "/run"}}]}
     me.ok("scan", "--k8s", me.write("pod.json", json.dumps(pod)), "--sarif", "out")
     assert "docker.sock" in [result["ruleId"] for result in json.loads((me.folder / "out").read_text())["runs"][0]["results"]]
+
+
+@pytest.mark.parametrize("kind", ["secrets", "configs"])
+@pytest.mark.parametrize("grant, file, expected", [
+    ("s", "/var/run/docker.sock", 85), ("{source: s, target: /x}", "/run/podman", 85), ("s", "'${WHERE}'", 85),
+    ("s", "./password.txt", 100), ("other", "/var/run/docker.sock", 100)])
+def test_a_secret_or_config_can_be_a_socket(me, kind, grant, file, expected):
+    text = f"services: {{w: {{{SAFE}, {kind}: [{grant}, other]}}}}\n{kind}: {{s: {{file: {file}}}, other: {{file: ./a}}}}\n"
+    report = me.json("scan", "--compose", "-", "--fix", input=text.encode())
+    assert report["score"] == expected
+    assert score(me, "--compose", "-", input=f"{text}---\n{report['remediation']['snippet']}".encode()) == 100
+
+
+@pytest.mark.parametrize("entry, outer, expected", [
+    ("db/compose.yaml", "", 100), ("db/compose.yaml", "U=0", 85), ("{path: db/compose.yaml, env_file: root.env}", "", 85),
+    ("{path: db/compose.yaml, project_directory: other}", "", 85), ("{path: db/compose.yaml, env_file: gone.env}", "", "error")])
+def test_an_included_file_has_its_own_dot_env(me, entry, outer, expected):
+    me.write("db/compose.yaml", f"services: {{w: {{{SAFE}}}}}".replace("1000", "${U}"))
+    for name, text in {"db/.env": "U=7", ".env": outer, "root.env": "U=root", "other/.env": "U=0"}.items():
+        me.write(name, text)
+    assert score(me, "--compose", me.write("compose.yaml", f"include: [{entry}]")) == expected
+
+
+def test_a_dot_env_cannot_grow_without_end(me):
+    me.write(".env", "A=xxxxxxxx\n" + "A=$A$A\n" * 60)
+    assert ".env: variables expand to more than the limit" in refusal(me, "--compose", me.write("c.yaml", HARDENED))
+
+
+@pytest.mark.parametrize("again, expected", [("{b: [1, 2], a: x}", 89), ("{a: x, b: [2, 1]}", "error"), ("{a: x}", "error")])
+def test_a_key_may_repeat_with_the_same_value(me, again, expected):
+    assert score(me, "--k8s", me.write("in.yaml", f"{POD}note: {{a: x, b: [1, 2]}}\nnote: {again}\n")) == expected

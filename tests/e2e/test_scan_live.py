@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from harness import images
+
 HARDENED = "--user 65532 --cap-drop ALL --network none --read-only"
 
 
@@ -127,12 +129,15 @@ def fake_docker(ctl, container, runtimes=None):
     ctl.write("inspect.json", json.dumps([container]))
     ctl.write("info.json", json.dumps(runtimes))
     return ctl.write("docker", '#!/bin/sh\ncase "$*" in\n"container inspect web") cat inspect.json;;\n'
+                               '"image inspect team/app:1") echo \'[{"Config": {"User": "7"}}]\';;\n'
                                "info*) cat info.json;;\n*) echo no such container >&2; exit 1;;\nesac\n", 0o755)
 
 
 def docker_data(**host):
-    return {"Config": {"User": "1000"}, "Mounts": [],
-            "HostConfig": {"CapDrop": ["ALL"], "NetworkMode": "none", "ReadonlyRootfs": True} | host}
+    """A key that is given as ... is left out."""
+    host = {"Privileged": False, "CapAdd": None, "CapDrop": ["ALL"], "SecurityOpt": None, "NetworkMode": "none",
+            "ReadonlyRootfs": True, "PidMode": "", "IpcMode": "private"} | host
+    return {"Config": {"User": "1000"}, "Mounts": [], "HostConfig": {key: host[key] for key in host if host[key] is not ...}}
 
 
 @pytest.mark.parametrize("container, expected", [
@@ -142,6 +147,11 @@ def docker_data(**host):
     (docker_data(NetworkMode=""), 75),
     (docker_data(NetworkMode="container:gone"), 75),
     (docker_data(PidMode="container:web"), 90),
+    (docker_data(SecurityOpt=...), 85),
+    (docker_data(Privileged=...), 55),
+    (docker_data(CapAdd=...), 80),
+    (docker_data(PidMode=...), 90),
+    (docker_data(IpcMode=...), 90),
     ({key: value for key, value in docker_data().items() if key != "Mounts"}, 85),
 ])
 def test_docker_shape(ctl, container, expected):
@@ -159,3 +169,49 @@ def test_engine_failures(ctl):
 def test_note_on_a_profile_that_runsc_ignores(ctl, flags):
     docker = fake_docker(ctl, docker_data(Runtime="runsc"), {"runsc": {"path": "runsc", "runtimeArgs": flags}})
     assert ("lacks --oci-seccomp" in ctl.ok("scan", "web", "--docker-bin", docker)) == (not flags)
+
+
+DOCKER_DEFAULTS = ["CAP_" + name for name in ("CHOWN DAC_OVERRIDE FSETID FOWNER MKNOD NET_RAW SETGID SETUID SETFCAP SETPCAP "
+                                              "NET_BIND_SERVICE SYS_CHROOT KILL AUDIT_WRITE").split()]
+
+
+@pytest.mark.parametrize("host, capabilities", [
+    ({"CapDrop": DOCKER_DEFAULTS}, ("PASS", 20)),
+    ({"CapDrop": DOCKER_DEFAULTS[1:], "CapAdd": ["CAP_SYS_TIME"]}, ("WARN", 12)),
+    ({"CapDrop": None}, ("FAIL", 4)),
+    ({"CapDrop": DOCKER_DEFAULTS, "Privileged": ...}, ("UNKNOWN", 0)),
+])
+def test_what_nerdctl_does_not_report_is_unknown(ctl, host, capabilities):
+    container = docker_data(SecurityOpt=..., **host)
+    by_name = ctl.json("scan", "web", "--nerdctl-bin", fake_docker(ctl, container))
+    container["Config"]["Labels"] = {"nerdctl/state-dir": "/x"}
+    by_data = ctl.json("scan", "web", env={"DOCKER": str(fake_docker(ctl, container)), "IRONCTL_SCAN_RUNTIME": "docker"})
+    for report in by_name, by_data:
+        marks = [(each["verdict"], each["score"]) for each in report["dimensions"]]
+        assert (report["source"], marks[1], marks[2], marks[6]) == ("nerdctl", capabilities, ("UNKNOWN", 0), ("UNKNOWN", 0))
+
+
+def test_sarif_of_a_container_has_a_physical_location(ctl):
+    ctl.ok("scan", "web", "--docker-bin", fake_docker(ctl, docker_data(ReadonlyRootfs=False)), "--sarif", "out")
+    (result,) = json.loads((ctl.folder / "out").read_text())["runs"][0]["results"]
+    assert result["locations"][0]["physicalLocation"] == {"artifactLocation": {"uri": "docker/web"}, "region": {"startLine": 1}}
+
+
+def test_an_engines_image_gets_no_score(ctl):
+    docker = fake_docker(ctl, {})
+    report = ctl.json("scan", "team/app:1", "--docker-bin", docker)
+    assert (report["mode"], [each["verdict"] for each in report["dimensions"]]) == ("image", ["PASS"] + ["N/A"] * 6)
+    assert not {"score", "grade", "max"} & (report.keys() | report["dimensions"][0].keys())
+    assert "/100" not in ctl.ok("scan", "team/app:1", "--docker-bin", docker)
+    for flags in ["--min-score", "0"], ["--fix"], ["--md"], ["--sarif", "out"], ["--badge", "out"], ["--badge-md", "out"]:
+        done = ctl.run("scan", "team/app:1", "--docker-bin", docker, *flags)
+        assert (done.returncode, done.stdout) == (2, "") and "gets no score" in done.stderr
+    assert not (ctl.folder / "out").exists()
+
+
+@pytest.mark.parametrize("user, verdict", [("", "FAIL"), ("app", "PASS")])
+def test_an_image_of_the_store_needs_no_engine(ctl, user, verdict):
+    ctl.add_image("tool", images.layout([images.busybox()], config={"User": user}))
+    for target in ["tool"], ["--image", "tool"]:
+        report = json.loads(scan_with_no_engine(ctl, *target, "--json").stdout)
+        assert (report["mode"], report["source"], report["dimensions"][0]["verdict"]) == ("image", "ironctl", verdict)

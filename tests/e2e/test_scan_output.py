@@ -14,11 +14,6 @@ DATA = ROOT / "tests/data/scan"
 WEAK, HARDENED = DATA / "seed-weak.yaml", DATA / "seed-hardened.yaml"
 
 
-@pytest.fixture
-def me(make_ironctl):
-    return make_ironctl()
-
-
 def test_a_failed_gate_still_writes_everything(me):
     done = me.run("scan", "--compose", WEAK, "--min-score", "24", "--badge", "b.svg", "--badge-json", "b.json",
                   "--sarif", "s.json")
@@ -86,3 +81,23 @@ def test_notes(me):
     assert report["hardenedRuntime"] == "gVisor"
     for part in "SYS_ADMIN", "/dev/kvm", "on: CPU, processes", "--oci-seccomp", "${U:-7}", "compose.override.yaml":
         assert part in "\n".join(report["notes"])
+
+
+def test_sarif_doubles_braces(me):
+    me.ok("scan", "--compose", "./" + me.write("c.yaml", "services: {'a{0}': {user: '${U}'}}").name, "--sarif", "out")
+    result = json.loads((me.folder / "out").read_text())["runs"][0]["results"][0]
+    assert result["message"]["text"].startswith("a{{0}}: cannot tell: user is '${{U}}'")
+    assert result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == "c.yaml"
+
+
+def test_badge_in_markdown(me):
+    me.ok("scan", "--compose", WEAK, "--badge-md", "drawn.md")
+    me.ok("scan", "--compose", WEAK, "--badge-md", "own.md", "--badge", "a (b).svg")
+    assert [(me.folder / name).read_text() for name in ("drawn.md", "own.md")] == [
+        "![containment: 23/100 F](https://img.shields.io/badge/containment-23%2F100%20F-c42b2b)\n",
+        "![containment: 23/100 F](a%20%28b%29.svg)\n"]
+
+
+def test_remediate_is_fix(me):
+    assert me.ok("scan", "--compose", WEAK, "--remediate") == me.ok("scan", "--compose", WEAK, "--fix") != me.ok(
+        "scan", "--compose", WEAK)

@@ -1,7 +1,14 @@
 #include <gtest/gtest.h>
+#include <regex.h>
+
+#include <random>
 
 #include "scan/grade.hpp"
+#include "scan/input/documents.hpp"
+#include "scan/input/expressions.hpp"
 #include "scan/readings.hpp"
+#include "scan/sources/ecs.hpp"
+#include "scan/sources/pod.hpp"
 
 namespace ironctl::scan {
 namespace {
@@ -38,6 +45,57 @@ TEST(Readings, DirectoriesThatHoldASocket) {
   for (const char* source :
        {"", "run", "/var/lib", "/running", "/run/user/me", "/run/user/podman", "/var/var"})
     EXPECT_EQ(exposes_socket({source, "/x"}), Answer::kNo) << source;
+}
+
+TEST(Readings, APolicysPatternKnowsTheSameDirectories) {
+  regex_t pattern;
+  ASSERT_EQ(::regcomp(&pattern, socket_directory_pattern().c_str(), REG_EXTENDED | REG_NOSUB), 0);
+  constexpr std::array kParts{"var", "run",    "run",  "user", "17", "docker", "containerd",
+                              "k3s", "podman", "crio", ".",    "",   ".run"};
+  std::mt19937 random(1);
+  for (int round = 0; round < 20'000; ++round) {
+    std::string path;
+    for (size_t count = 1 + random() % 5; count > 0; --count)
+      path += std::string("/") + kParts.at(random() % kParts.size());
+    EXPECT_EQ(::regexec(&pattern, path.c_str(), 0, nullptr, 0) == 0, exposes_socket({path}) == Answer::kYes)
+        << path;
+  }
+  ::regfree(&pattern);
+}
+
+// Each value of each input in turn, containers and lists too, is replaced by an expression.
+TEST(Expressions, NeverRaiseAScoreOrFailAScan) {
+  const auto read_task = [](const Node& task, Workloads& found) {
+    read_task_definition(task, "task", found);
+  };
+  using Reader = void (*)(const Node&, Workloads&);
+  for (
+      const auto& [reader, text] : std::initializer_list<std::pair<Reader, std::string_view>>{
+          {read_manifest, R"({"kind": "Pod", "spec": {"hostPID": true, "hostNetwork": true,
+              "securityContext": {"runAsUser": 0, "runAsNonRoot": true, "seccompProfile": {"type": "Unconfined"}},
+              "volumes": [{"name": "v", "hostPath": {"path": "/run"}}],
+              "containers": [{"volumeMounts": [{"name": "v", "mountPath": "/m", "subPath": "docker"}], "securityContext":
+                {"readOnlyRootFilesystem": false, "capabilities": {"drop": ["ALL"], "add": ["ALL"]}}}]}})"},
+          {read_manifest,
+           R"({"kind": "Pod", "spec": {"hostPID": false, "containers": [{"securityContext": {"runAsUser": 1}}],
+              "initContainers": [{"securityContext": {"privileged": true, "capabilities": {"drop": ["ALL"]}}}]}})"},
+          {read_task,
+           R"({"networkMode": "host", "pidMode": "host", "volumes": [{"host": {"sourcePath": "/run"}}],
+              "containerDefinitions": [{"user": "0", "dockerSecurityOptions": ["seccomp=unconfined"],
+                "linuxParameters": {"capabilities": {"drop": ["ALL"], "add": ["ALL"]}}}]})"}}) {
+    const NodePtr document = read_json(text, "input");
+    const auto score_hiding = [&, read = reader](int chosen, int& seen) {
+      Workloads found("test");
+      read(*hide_expressions(*document, [&](const Node& /*node*/) { return seen++ == chosen ? "$X" : ""; }),
+           found);
+      const Postures postures = found.take();
+      return weakest(grade_each(postures)).score;
+    };
+    int nodes = 0;
+    const int known = score_hiding(-1, nodes);
+    for (int chosen = 0, seen = 0; chosen < nodes; ++chosen, seen = 0)
+      EXPECT_LE(score_hiding(chosen, seen), known) << chosen << text;
+  }
 }
 
 TEST(Readings, SpellingsOfRoot) {

@@ -31,7 +31,7 @@ void read_documents(std::string_view bytes, const std::string& name, const Docum
     throw error.within(name);
   }
   // libyaml reads most JSON, but not its surrogate pairs.
-  const bool like_json = trim(text).starts_with('{') || trim(text).starts_with('[');
+  const bool like_json = !trim(text).empty() && contains("{[/", trim(text).substr(0, 1));
   if (const NodePtr json = like_json ? try_read_json(text, name) : nullptr) {
     sink(json);
   } else {

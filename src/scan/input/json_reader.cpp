@@ -21,7 +21,10 @@ class JsonEvents {
       throw builder_.place(1 + std::count(text_.begin(), text_.begin() + nul, '\n'))
           .error("it has a NUL byte. Save the file as UTF-8 text");
     }
-    return Json::sax_parse(stream_, this) ? builder_.take_document() : nullptr;
+    return Json::sax_parse(stream_, this, Json::input_format_t::json, /*strict=*/true,
+                           /*ignore_comments=*/true)
+               ? builder_.take_document()
+               : nullptr;
   }
   Error failure() { return builder_.place(line()).error("bad JSON: " + problem_); }
 

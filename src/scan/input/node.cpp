@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <cctype>
 
 #include "base/text.hpp"
 #include "base/units.hpp"
@@ -15,8 +16,17 @@ const Node& absent() {
   return node;
 }
 
+bool spelled_alike(std::string_view written, std::string_view key) {
+  size_t matched = 0;
+  for (const unsigned char c : written) {
+    if (c == '_') continue;
+    if (matched == key.size() || std::tolower(c) != std::tolower(key[matched++])) return false;
+  }
+  return matched == key.size();
+}
+
 void expect_kind(const Node& node, Node::Kind kind) {
-  if (!node || node.kind == kind) return;
+  if (!node || node.kind == kind || node.opaque) return;
   constexpr std::array kNames{"null", "a single value", "a list", "a mapping"};
   throw node.place.error(fmt::format("expected {} {}, but found {}", kNames.at(static_cast<size_t>(kind)),
                                      node.name.empty() ? "at the top" : "in " + quote(node.name),
@@ -26,7 +36,8 @@ void expect_kind(const Node& node, Node::Kind kind) {
 }  // namespace
 
 std::string Place::describe() const {
-  return file ? fmt::format("{}:{}", *file, line) : "";
+  if (!file) return "";
+  return line == 0 ? *file : fmt::format("{}:{}", *file, line);
 }
 
 Error Place::error(std::string_view cause) const {
@@ -34,8 +45,21 @@ Error Place::error(std::string_view cause) const {
 }
 
 const Node& Node::operator[](std::string_view key) const {
+  if (opaque) return *this;
   const auto found = map().find(key);
   return found == members.end() ? absent() : *found->second;
+}
+
+const Node& Node::loose(std::string_view key) const {
+  const Node* found = opaque ? this : nullptr;
+  for (const auto& [spelling, member] : map()) {
+    if (!spelled_alike(spelling, key)) continue;
+    if (found != nullptr)
+      throw member->place.error(
+          fmt::format("{} and {} are the same key. Keep one", quote(found->name), quote(spelling)));
+    found = member.get();
+  }
+  return found == nullptr ? absent() : *found;
 }
 
 const Node::Members& Node::map() const {
@@ -44,8 +68,14 @@ const Node::Members& Node::map() const {
 }
 
 const std::vector<NodePtr>& Node::list() const {
+  // The item of an opaque node has none of its own, or the tree would have no end.
+  static const std::vector<NodePtr> kAnything{std::make_shared<Node>(Node{.kind = Kind::kText,
+                                                                          .opaque = true,
+                                                                          .name = "an item",
+                                                                          .value = {kUnresolved},
+                                                                          .written = "an expression"})};
   expect_kind(*this, Kind::kList);
-  return items;
+  return opaque && items.empty() ? kAnything : items;
 }
 
 const std::string& Node::text() const {
@@ -64,6 +94,7 @@ std::optional<bool> Node::boolean() const {
 }
 
 const Node& Node::peek(std::string_view path) const {
+  if (opaque) return *this;
   const size_t dot = path.find('.');
   const auto found = members.find(path.substr(0, dot));
   if (found == members.end()) return absent();

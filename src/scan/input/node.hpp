@@ -14,12 +14,16 @@ namespace ironctl::scan {
 
 struct Place {
   std::shared_ptr<const std::string> file;  // null where the input is no file
-  size_t line = 0;
+  size_t line = 0;                          // 0 where a program made the input from that file
 
-  // "FILE:LINE", or nothing.
+  // "FILE:LINE", "FILE", or nothing.
   [[nodiscard]] std::string describe() const;
   [[nodiscard]] Error error(std::string_view cause) const;
 };
+
+inline Place whole_file(const std::string& path) {
+  return {std::make_shared<const std::string>(path)};
+}
 
 // Stands in a text for a variable whose value is not known.
 constexpr char kUnresolved = '\0';
@@ -40,6 +44,10 @@ struct Node {
   Tag tag = Tag::kNone;
   bool plain = false;      // written without quotes
   bool defaulted = false;  // a variable in it took its default
+  bool local_tag = false;  // such as !Ref
+  // An unresolved text that stands for a value of any shape. Each of its members, and its one item, is opaque
+  // too.
+  bool opaque = false;
   Place place;
   std::string name;  // the nearest key above it
   std::string value;
@@ -51,6 +59,8 @@ struct Node {
 
   // These read null as empty, and throw on any other wrong type.
   const Node& operator[](std::string_view key) const;
+  // For formats that ignore the case of keys. Underscores are ignored too. Two such keys are an error.
+  [[nodiscard]] const Node& loose(std::string_view key) const;
   [[nodiscard]] const Members& map() const;
   [[nodiscard]] const std::vector<NodePtr>& list() const;
   [[nodiscard]] const std::string& text() const;

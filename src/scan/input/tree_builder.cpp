@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "base/text.hpp"
@@ -13,6 +14,16 @@ void merge_into(Node& node, const Node& source) {
   if (source.kind != Node::Kind::kMap) throw source.place.error("'<<' takes a mapping or a list of mappings");
   // Keys that are there already win.
   node.members.insert(source.members.begin(), source.members.end());
+}
+
+bool same_value(const NodePtr& a, const NodePtr& b) {
+  const auto same_member = [](const auto& x, const auto& y) {
+    return x.first == y.first && same_value(x.second, y.second);
+  };
+  return a->kind == b->kind && a->tag == b->tag && a->local_tag == b->local_tag &&
+         (!*a || a->value == b->value) &&
+         std::equal(a->items.begin(), a->items.end(), b->items.begin(), b->items.end(), same_value) &&
+         std::equal(a->members.begin(), a->members.end(), b->members.begin(), b->members.end(), same_member);
 }
 
 }  // namespace
@@ -95,10 +106,12 @@ void TreeBuilder::attach(const Built& built, const std::string& anchor, size_t l
     parent.key = built.node;
   } else {
     const NodePtr key = std::exchange(parent.key, nullptr);
-    const bool fresh = key->plain && key->value == "<<"
-                           ? !std::exchange(parent.merged, built.node)
-                           : parent.node->members.emplace(key->value, built.node).second;
-    if (!fresh) throw key->place.error(fmt::format("duplicate key {}. Keep one", quote(key->value)));
+    NodePtr& slot = key->plain && key->value == "<<" ? parent.merged : parent.node->members[key->value];
+    // Parsers differ in which of the two they keep, which matters only if the values differ.
+    if (slot && !same_value(slot, built.node))
+      throw key->place.error(
+          fmt::format("duplicate key {}, with another value. Keep one", quote(key->value)));
+    if (!slot) slot = built.node;
   }
 }
 

@@ -18,6 +18,7 @@ Node make_node(Node::Kind kind, const yaml_char_t* tag) {
   const std::string name = text_of(tag);
   if (name == "!reset") node.tag = Node::Tag::kReset;
   if (name == "!override") node.tag = Node::Tag::kOverride;
+  node.local_tag = name.size() > 1 && name[0] == '!';
   return node;
 }
 

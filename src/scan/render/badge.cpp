@@ -26,4 +26,12 @@ std::string render_badge(int score) {
       kLabelWidth + kPadding, text_width);
 }
 
+std::string render_badge_markdown(int score, const std::optional<std::string>& svg_path) {
+  const std::string address =
+      svg_path ? escape_for_uri(*svg_path)
+               : fmt::format("https://img.shields.io/badge/containment-{}%2F100%20{}-{}", score,
+                             band_of(score).letter, band_of(score).colour.substr(1));
+  return fmt::format("![containment: {}]({})\n", score_text(score), address);
+}
+
 }  // namespace ironctl::scan

@@ -7,8 +7,8 @@
 #include "base/units.hpp"
 #include "scan/input/documents.hpp"
 #include "scan/readings.hpp"
+#include "scan/sources/live.hpp"
 #include "scan/sources/sources.hpp"
-#include "state/run_record.hpp"
 
 namespace ironctl::scan {
 namespace {
@@ -107,32 +107,15 @@ Posture read_bundle(const std::string& path) {
   return posture;
 }
 
-std::optional<Posture> read_sandbox(const std::string& name, const std::string& state) {
-  for (const RunRecord& run : list_runs(state)) {
-    if (name.empty() || (run.name != name && run.session != name)) continue;
-    Posture posture = read_bundle(run.bundle);
-    posture.source = "ironctl";
-    posture.target = name;
-    posture.runtime = "runsc";
-    posture.origin.syntax = Syntax::kSandbox;
-    if (run.command_uid) {
-      // config.json describes ironctl's own init. The grade is for the commands, which are checked to have
-      // this.
-      posture.user = {*run.command_uid == 0 ? User::kRoot : User::kNonRoot,
-                      fmt::format("commands run as uid {}", *run.command_uid)};
-      posture.named_capabilities.clear();
-    }
-    // These cross the guest's socket, so config.json does not show them.
-    if (posture.network.value == Reach::kNone && run.network != Network::kDeny) {
-      posture.network = {Reach::kOther, run.network == Network::kAllow
-                                            ? "ironctl's proxy reaches any public host"
-                                            : "ironctl's proxy reaches the allowed hosts"};
-    } else if (posture.network.value == Reach::kNone && run.published_ports > 0) {
-      posture.network = {Reach::kOther, "a port is published on the host"};
-    }
-    return posture;
-  }
-  return std::nullopt;
+Source bundle_source() {
+  return {.name = "bundle",
+          .value_name = "DIR",
+          .help = "Grade an OCI bundle's config.json",
+          .load = [](const std::string& path, const Request& /*request*/,
+                     Workloads& found) { found.add(read_bundle(path)); },
+          .markers = {"\"ociVersion\""},
+          .owns_document =
+              [](const Node& document) { return document.peek("ociVersion") && document.peek("process"); }};
 }
 
 }  // namespace ironctl::scan

@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/files.hpp"
 #include "base/text.hpp"
 #include "scan/input/documents.hpp"
@@ -46,7 +48,7 @@ class ServiceReader {
   Posture read(const std::string& name) {
     const Node& service = services_[name];
     budget_.spend(service);
-    Posture posture{.source = "compose", .target = name, .place = service.place};
+    Posture posture{.target = name, .place = service.place};
     posture.origin = {.syntax = Syntax::kCompose, .name = name};
     posture.user = read_user(service["user"]);
     posture.privileged = read_switch(service["privileged"]);
@@ -55,6 +57,7 @@ class ServiceReader {
     set_network(posture, network(service, posture));
     posture.read_only = read_flag(service["read_only"], "read_only");
     read_mounts(service, posture);
+    for (const char* kind : {"secrets", "configs"}) read_files(service[kind], kind, posture);
     posture.host_pid = shares_host(service, "pid");
     posture.host_ipc = shares_host(service, "ipc");
     if (!is_unresolved(service["runtime"].value)) posture.runtime = service["runtime"].value;
@@ -151,6 +154,23 @@ class ServiceReader {
     }
   }
 
+  // Compose binds the file of a secret or a config into the container, whatever kind of file it is.
+  void read_files(const Node& granted, std::string_view kind, Posture& posture) {
+    std::vector<std::string> kept;
+    for (const NodePtr& entry : granted.list()) {
+      const Node& name = entry->kind == Node::Kind::kMap ? (*entry)["source"] : *entry;
+      const Node& file = is_unresolved(name.text()) ? name : project_[kind][name.value]["file"];
+      budget_.spend(file);
+      const Answer exposed = exposes_socket({file.text(), entry->peek("target").value});
+      add_exposure(posture,
+                   {exposed, fmt::format("{} of {} in {}", file.describe(), quote(name.as_written()), kind),
+                    file.place});
+      if (exposed == Answer::kNo) kept.push_back(entry->flow());
+    }
+    if (kept.size() < granted.items.size())
+      posture.origin.file_overrides.push_back(fmt::format("{}: !override [{}]", kind, join(kept, ", ")));
+  }
+
   const Node& project_;
   const Node& services_;
   Budget budget_;
@@ -174,39 +194,80 @@ std::string override_beside(const std::string& path) {
   return {};
 }
 
-}  // namespace
+bool is_compose_name(std::string_view name) {
+  return (name.starts_with("compose.") || name.starts_with("docker-compose")) &&
+         (name.ends_with(".yaml") || name.ends_with(".yml"));
+}
 
-std::vector<Posture> read_compose(const std::string& path, const std::optional<std::string>& service,
-                                  bool all) {
-  const NodePtr project = load_compose_project(path);
-  std::vector<std::string> names;
-  for (const auto& [name, definition] : (*project)["services"].map()) {
-    if (*definition) names.push_back(name);
-  }
-  const std::string file = input_name(path);
-  if (names.empty())
-    throw Error(fmt::format("{} has no services. For a Kubernetes manifest, use --k8s", file));
-  if (service) {
-    if (!(*project)["services"][*service]) {
-      throw Error(fmt::format("{} has no service {}.{} It has: {}", file, quote(*service),
-                              suggestion(*service, names), list_names(names)));
+bool is_whole_service(const Node& service) {
+  return service.peek("image") || service.peek("build") || service.peek("extends");
+}
+
+bool is_compose_document(const Node& document) {
+  const Node::Members& services = document.peek("services").members;
+  return !document.peek("kind") && std::any_of(services.begin(), services.end(), [](const auto& each) {
+    return is_whole_service(*each.second);
+  });
+}
+
+// The compose.yaml that a file such as compose.prod.yaml only amends, if it does.
+std::optional<std::string> amended_by(const std::string& path, std::set<std::string>& amended_services) {
+  const size_t name = path.rfind('/') + 1;
+  const std::string stem = path.substr(0, path.find('.', name));
+  if (stem.size() == path.rfind('.') || !is_compose_name(path.substr(name))) return std::nullopt;
+  bool partial = contains(path.substr(name), ".override.");
+  read_documents(read_input(path), path, [&](const NodePtr& document) {
+    for (const auto& [service, definition] : (*document)["services"].map()) {
+      amended_services.insert(service);
+      partial = partial || !is_whole_service(*definition);
     }
-    names = {*service};
-  } else if (!all && names.size() > 1) {
+  });
+  for (const char* ending : {".yaml", ".yml"}) {
+    if (partial && exists(stem + ending)) return stem + ending;
+  }
+  return std::nullopt;
+}
+
+void choose_services(std::vector<std::string>& names, const std::string& file, const Request& request) {
+  if (request.service) {
+    if (std::find(names.begin(), names.end(), *request.service) == names.end()) {
+      throw Error(fmt::format("{} has no service {}.{} It has: {}", file, quote(*request.service),
+                              suggestion(*request.service, names), list_names(names)));
+    }
+    names = {*request.service};
+  } else if (!request.all && names.size() > 1) {
     throw Error(fmt::format("{} has {} services. Use --all, or --service with one of: {}", file, names.size(),
                             list_names(names)));
   }
-  const std::string unread = override_beside(path);
-  ServiceReader reader(*project);
-  std::vector<Posture> postures;
-  postures.reserve(names.size());
-  for (const std::string& name : names) {
-    postures.push_back(reader.read(name));
-    if (!unread.empty())
-      postures.back().notes.push_back(
-          fmt::format("{} was not read, though Compose may merge it in.", quote(unread)));
+}
+
+void load_compose(const std::string& path, const Request& request, Workloads& found) {
+  std::set<std::string> amended;
+  const std::optional<std::string> base = request.discovered ? amended_by(path, amended) : std::nullopt;
+  const NodePtr project = load_compose_project(base ? std::vector{*base, path} : std::vector{path});
+  std::vector<std::string> names;
+  for (const auto& [name, definition] : (*project)["services"].map()) {
+    if (*definition && (!base || amended.contains(name))) names.push_back(name);
   }
-  return postures;
+  if (names.empty()) return;
+  choose_services(names, input_name(path), request);
+  ServiceReader reader(*project);
+  for (const std::string& name : names) found.add(reader.read(name));
+  if (const std::string unread = request.discovered ? "" : override_beside(path); !unread.empty())
+    found.note(fmt::format("{} was not read, though Compose may merge it in.", quote(unread)));
+}
+
+}  // namespace
+
+Source compose_source() {
+  return {.name = "compose",
+          .value_name = "FILE",
+          .help = "Grade a Compose file; - is stdin",
+          .wanted = "services. For a Kubernetes manifest, use --k8s",
+          .load = load_compose,
+          .owns_name = is_compose_name,
+          .markers = {"services:", "\"services\""},
+          .owns_document = is_compose_document};
 }
 
 }  // namespace ironctl::scan

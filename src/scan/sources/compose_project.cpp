@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <array>
+#include <list>
 
 #include "base/files.hpp"
 #include "base/text.hpp"
 #include "scan/input/documents.hpp"
 #include "scan/input/tree_builder.hpp"
+#include "scan/input/walk.hpp"
 #include "scan/sources/compose_variables.hpp"
 
 namespace ironctl::scan {
@@ -27,11 +29,7 @@ constexpr std::array kServiceFields{
     "network_mode",   "networks",   "pid",         "pids_limit", "post_start",
     "pre_stop",       "privileged", "read_only",   "runtime",    "security_opt",
     "use_api_socket", "user",       "userns_mode", "uts",        "volumes",
-    "volumes_from"};
-
-std::string directory_of(const std::string& path) {
-  return path.substr(0, path.rfind('/') + 1);
-}
+    "volumes_from",   "secrets",    "configs"};
 
 NodePtr member_of(const Node& node, std::string_view key) {
   const auto found = node.map().find(key);
@@ -52,26 +50,43 @@ NodePtr network_set(const Node& networks) {
 
 class Loader {
  public:
-  explicit Loader(const std::string& path) {
-    const std::string dot_env = directory_of(path) + ".env";
-    // A directory of that name is somebody's Python environment.
-    if (path != "-" && exists(dot_env) && !is_directory(dot_env))
-      variables_ = Variables(read_regular_file(dot_env));
-  }
-
-  NodePtr load(const std::string& path) {
-    const std::string bytes = read_input(path);
-    return project(parse(path, bytes, identity(path)));
+  NodePtr load(const std::vector<std::string>& paths) {
+    Variables& variables = scopes_.emplace_back();
+    if (paths[0] != "-" && is_dot_env(directory_of(paths[0]) + ".env"))
+      define(variables, directory_of(paths[0]) + ".env");
+    NodePtr merged = std::make_shared<Node>();
+    for (const std::string& path : paths) {
+      const std::string bytes = read_input(path);
+      merged = merge(merged, project(parse(path, bytes, {identity(path), &variables})));
+    }
+    return merged;
   }
 
  private:
+  // One file reads differently under other variables.
+  using Key = std::pair<std::string, Variables*>;
   struct File {
     std::string path;
+    Key key;
     NodePtr content;                          // its documents, merged
     std::map<std::string, NodePtr> services;  // with `extends` applied; null while that is under way
     NodePtr project;
-    bool including = false;
   };
+
+  // A directory of that name is somebody's Python environment.
+  static bool is_dot_env(const std::string& path) { return exists(path) && !is_directory(path); }
+
+  void count_file(size_t bytes) {
+    bytes_ += bytes;
+    if (files_.size() + scopes_.size() > kMaxFiles || bytes_ > kMaxInputBytes)
+      throw Error(fmt::format("a project may have at most {} files and {} bytes", kMaxFiles, kMaxInputBytes));
+  }
+
+  void define(Variables& variables, const std::string& path) {
+    const std::string bytes = read_regular_file(path);
+    count_file(bytes.size());
+    variables.define(bytes, path);
+  }
 
   // Paths in a file start from the directory that it was named in, even if it is a symlink.
   static std::string identity(const std::string& path) {
@@ -79,15 +94,16 @@ class Loader {
     return real_path(directory + ".") + "/" + path.substr(directory.size());
   }
 
-  NodePtr prepare_service(const Node& service) {
-    if (!service || service.tag == Tag::kReset) return variables_.expand(service);
+  static NodePtr prepare_service(const Node& service, Variables& variables) {
+    if (!service || service.tag == Tag::kReset) return variables.expand(service);
     auto kept = std::make_shared<Node>(Node{.kind = Kind::kMap, .tag = service.tag, .place = service.place});
     for (const auto& [key, field] : service.map()) {
       if (std::find(kServiceFields.begin(), kServiceFields.end(), key) == kServiceFields.end()) continue;
-      const NodePtr expanded = variables_.expand(*field);
+      const NodePtr expanded = variables.expand(*field);
       // Now, since a later document could replace a value of the wrong type.
       if (expanded->tag != Tag::kReset &&
-          contains(" cap_add cap_drop security_opt volumes volumes_from ", fmt::format(" {} ", key))) {
+          contains(" cap_add cap_drop configs secrets security_opt volumes volumes_from ",
+                   fmt::format(" {} ", key))) {
         std::ignore = expanded->list();
       }
       kept->members[key] = key == "networks" ? network_set(*expanded) : expanded;
@@ -95,43 +111,73 @@ class Loader {
     return kept;
   }
 
-  NodePtr prepare(const Node& document) {
+  static NodePtr prepare(const Node& document, Variables& variables) {
     auto kept = std::make_shared<Node>(Node{.kind = Kind::kMap, .place = document.place});
-    for (const char* key : {"include", "networks", "volumes"})
-      kept->members[key] = variables_.expand(document[key]);
+    for (const char* key : {"include", "networks", "volumes", "secrets", "configs"})
+      kept->members[key] = variables.expand(document[key]);
     auto services = std::make_shared<Node>(document["services"]);
     if (services->tag == Tag::kReset) *services = {.tag = Tag::kReset};
-    for (const auto& [name, service] : services->map()) services->members[name] = prepare_service(*service);
+    for (const auto& [name, service] : services->map())
+      services->members[name] = prepare_service(*service, variables);
     kept->members["services"] = services;
     return kept;
   }
 
-  File& parse(const std::string& path, std::string_view bytes, const std::string& id) {
-    bytes_ += bytes.size();
-    if (files_.size() >= kMaxFiles || bytes_ > kMaxInputBytes)
-      throw Error(fmt::format("a project may have at most {} files and {} bytes", kMaxFiles, kMaxInputBytes));
+  File& parse(const std::string& path, std::string_view bytes, const Key& key) {
+    count_file(bytes.size());
     NodePtr content = std::make_shared<Node>();
-    read_documents(bytes, input_name(path),
-                   [&](const NodePtr& document) { content = merge(content, prepare(*document)); });
-    return files_[id] = {path, content};
+    read_documents(bytes, input_name(path), [&](const NodePtr& document) {
+      content = merge(content, prepare(*document, *key.second));
+    });
+    return files_[key] = {path, key, content};
   }
 
-  File& open(const File& from, const Node& reference) {
+  static std::string path_in(const File& from, const Node& reference) {
     const std::string& name = reference.text();
     if (name.empty()) throw reference.place.error("the path of a file is missing");
     if (is_unresolved(name)) throw reference.place.error(reference.describe() + ". Set it in .env");
     if (contains(name, "://") || name.starts_with("git@"))
       throw reference.place.error(
           fmt::format("{} is remote, and a scan fetches nothing. Name a local copy", quote(name)));
-    const std::string path =
-        name.starts_with('/') ? name : directory_of(from.path) + name.substr(name.starts_with("./") ? 2 : 0);
+    return name.starts_with('/') ? name
+                                 : directory_of(from.path) + name.substr(name.starts_with("./") ? 2 : 0);
+  }
+
+  File& open(const File& from, const Node& reference, Variables* variables) {
+    const std::string path = path_in(from, reference);
     try {
-      const std::string id = identity(path);
-      const auto found = files_.find(id);
-      return found != files_.end() ? found->second : parse(path, read_regular_file(path), id);
+      const Key key{identity(path), variables};
+      const auto found = files_.find(key);
+      return found != files_.end() ? found->second : parse(path, read_regular_file(path), key);
     } catch (const Error& error) {
       throw reference.place.error(error.what());
     }
+  }
+
+  static std::vector<const Node*> one_or_many(const Node& node) {
+    std::vector<const Node*> each;
+    if (node && node.kind != Kind::kList) each.push_back(&node);
+    for (const NodePtr& item : node.items) each.push_back(item.get());
+    return each;
+  }
+
+  // An included project has the `env_file` of its entry, or else the .env in its own directory.
+  Variables* variables_of(const File& from, const Node& entry, const Node& first_path) {
+    std::vector<std::string> paths;
+    for (const Node* file : one_or_many(entry.peek("env_file"))) paths.push_back(path_in(from, *file));
+    const Node& directory = entry.peek("project_directory");
+    const std::string own =
+        (directory ? path_in(from, directory) + "/" : directory_of(path_in(from, first_path))) + ".env";
+    if (paths.empty() && is_dot_env(own) && identity(own) != identity(directory_of(from.path) + ".env"))
+      paths.push_back(own);
+    if (paths.empty()) return from.key.second;
+    Variables& variables = scopes_.emplace_back(from.key.second);
+    try {
+      for (const std::string& path : paths) define(variables, path);
+    } catch (const Error& error) {
+      throw entry.place.error(error.what());
+    }
+    return &variables;
   }
 
   // A tag outlives the merge, as it also applies to what the result is merged over later.
@@ -174,10 +220,10 @@ class Loader {
     if (!fresh) throw extends.place.error(fmt::format("{} extends itself, through a cycle", quote(name)));
     if (depth > kMaxChain)
       throw extends.place.error(fmt::format("extends goes past the limit of {} steps", kMaxChain));
-    const Node& base_name = extends.kind == Kind::kText ? extends : extends["service"];
-    if (is_unresolved(base_name.text())) throw extends.place.error(base_name.describe() + ". Set it in .env");
-    File& home = extends.peek("file") ? open(file, extends["file"]) : file;
-    auto base = std::make_shared<Node>(*service(home, base_name.value, extends.place, depth + 1));
+    const Node& extended = extends.kind == Kind::kText ? extends : extends["service"];
+    if (is_unresolved(extended.text())) throw extends.place.error(extended.describe() + ". Set it in .env");
+    File& home = extends.peek("file") ? open(file, extends["file"], file.key.second) : file;
+    auto base = std::make_shared<Node>(*service(home, extended.value, extends.place, depth + 1));
     // The base's tags have done their work there, and must not act on what this service is merged over.
     std::erase_if(base->members, [](const auto& field) { return field.second->tag == Tag::kReset; });
     for (auto& [key, field] : base->members) {
@@ -193,9 +239,9 @@ class Loader {
     return entry->second = merged;
   }
 
-  NodePtr include(File& from, const Node& reference, size_t depth) {
-    File& file = open(from, reference);
-    if (file.including)
+  NodePtr include(File& from, const Node& reference, Variables* variables, size_t depth) {
+    File& file = open(from, reference, variables);
+    if (including_.contains(file.key.first))
       throw reference.place.error(fmt::format("{} includes itself, through a cycle", quote(file.path)));
     if (depth > kMaxChain)
       throw reference.place.error(fmt::format("include goes past the limit of {} steps", kMaxChain));
@@ -205,15 +251,16 @@ class Loader {
   NodePtr project(File& file, size_t depth = 0) {
     if (file.project) return file.project;
     if (!*file.content) return file.content;
-    file.including = true;
+    including_.insert(file.key.first);
     NodePtr base = std::make_shared<Node>();
     for (const NodePtr& entry : (*file.content)["include"].list()) {
-      const Node& paths = entry->kind == Kind::kText ? *entry : (*entry)["path"];
-      if (!paths) throw entry->place.error("an entry of 'include' has no path");
-      if (paths.kind != Kind::kList) base = merge(base, include(file, paths, depth));
-      for (const NodePtr& path : paths.items) base = merge(base, include(file, *path, depth));
+      const std::vector<const Node*> paths =
+          one_or_many(entry->kind == Kind::kText ? *entry : (*entry)["path"]);
+      if (paths.empty()) throw entry->place.error("an entry of 'include' has no path");
+      Variables* variables = variables_of(file, *entry, *paths[0]);
+      for (const Node* path : paths) base = merge(base, include(file, *path, variables, depth));
     }
-    file.including = false;
+    including_.erase(file.key.first);
     auto services = std::make_shared<Node>((*file.content)["services"]);
     for (auto& [name, member] : services->members) {
       if (*member) member = service(file, name, member->place, 0);
@@ -224,9 +271,10 @@ class Loader {
     return file.project = merge(base, own);
   }
 
-  Variables variables_;
+  std::list<Variables> scopes_;
+  std::set<std::string> including_;
   Budget budget_;
-  std::map<std::string, File> files_;
+  std::map<Key, File> files_;
   size_t bytes_ = 0;
 };
 
@@ -246,8 +294,8 @@ HostMount read_volume(const Node& entry) {
   return {entry["source"].text(), entry["target"].text(), entry.place};
 }
 
-NodePtr load_compose_project(const std::string& path) {
-  return Loader(path).load(path);
+NodePtr load_compose_project(const std::vector<std::string>& paths) {
+  return Loader().load(paths);
 }
 
 }  // namespace ironctl::scan

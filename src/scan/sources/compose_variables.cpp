@@ -36,25 +36,48 @@ std::string unresolved() {
   return {kUnresolved};
 }
 
-std::string env_value(std::string_view text) {
-  if (text.starts_with('"') || text.starts_with('\'')) {
-    const size_t end = text.find(text[0], 1);
-    if (end == kNone) return unresolved();
-    text = text.substr(1, end - 1);
-  } else {
-    text = trim(text.substr(0, text.starts_with('#') ? 0 : std::min(text.find(" #"), text.find("\t#"))));
+// The text starts inside the quotes.
+size_t closing_quote(std::string_view text, char quote_mark) {
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == quote_mark) return i;
+    if (text[i] == '\\') ++i;
   }
-  return contains(text, "$") ? unresolved() : std::string(text);
+  return kNone;
 }
 
 }  // namespace
 
-Variables::Variables(std::string_view dot_env) {
+const Variables::Value* Variables::find(std::string_view name) const {
+  if (const Value* outer = outer_ == nullptr ? nullptr : outer_->find(name)) return outer;
+  const auto found = values_.find(name);
+  return found == values_.end() ? nullptr : &found->second;
+}
+
+Variables::Value Variables::read_value(std::string_view text, const Place& place) {
+  std::string bare;
+  if (text.starts_with('"') || text.starts_with('\'')) {
+    const size_t length = closing_quote(text.substr(1), text[0]);
+    if (length == kNone) return {unresolved()};
+    bare = text.substr(1, length);
+    if (text[0] == '\'') return {bare};
+    for (size_t at = bare.find('\\'); at != kNone; at = bare.find('\\', at + 2)) {
+      if (bare[at + 1] == '$') bare[at] = '$';
+    }
+  } else {
+    bare = trim(text.substr(0, text.starts_with('#') ? 0 : std::min(text.find(" #"), text.find("\t#"))));
+  }
+  Node holder{.place = place};
+  std::string value = expand_text(bare, holder, 0);
+  return {std::move(value), holder.defaulted};
+}
+
+void Variables::define(std::string_view dot_env, const std::string& path) {
+  const Place place = whole_file(path);
   char open_quote = '\0';
   for (const std::string& whole : split(decode_text_file(dot_env), '\n')) {
     // The further lines of a quoted value assign nothing.
     if (open_quote != '\0') {
-      if (whole.find(open_quote) != kNone) open_quote = '\0';
+      if (closing_quote(whole, open_quote) != kNone) open_quote = '\0';
       continue;
     }
     std::string_view line = trim(whole);
@@ -63,8 +86,9 @@ Variables::Variables(std::string_view dot_env) {
     const size_t sign = line.find_first_of("=:");
     if (line.starts_with('#') || sign == kNone) continue;
     const std::string_view value = trim(line.substr(sign + 1));
-    values_[std::string(trim(line.substr(0, sign)))] = env_value(value);
-    if ((value.starts_with('"') || value.starts_with('\'')) && value.find(value[0], 1) == kNone)
+    values_.insert_or_assign(std::string(trim(line.substr(0, sign))), read_value(value, place));
+    if ((value.starts_with('"') || value.starts_with('\'')) &&
+        closing_quote(value.substr(1), value[0]) == kNone)
       open_quote = value[0];
   }
 }
@@ -72,19 +96,20 @@ Variables::Variables(std::string_view dot_env) {
 std::string Variables::substitute(std::string_view expression, Node& node, size_t depth) {
   const size_t length = name_length(expression);
   if (length == 0) return unresolved();
-  const auto found = values_.find(expression.substr(0, length));
-  const bool set = found != values_.end();
+  const Value* found = find(expression.substr(0, length));
+  const bool set = found != nullptr;
+  if (set && found->defaulted) node.defaulted = true;
   std::string_view rest = expression.substr(length);
-  if (rest.empty()) return set ? found->second : unresolved();
+  if (rest.empty()) return set ? found->text : unresolved();
   const bool colon = rest.starts_with(':');
   if (colon) rest.remove_prefix(1);
-  const bool usable = set && !(colon && found->second.empty());
+  const bool usable = set && !(colon && found->text.empty());
   if (rest.starts_with('-') && !usable) {
     node.defaulted = true;
     return expand_text(rest.substr(1), node, depth + 1);
   }
-  if (usable && (rest.starts_with('-') || rest.starts_with('?'))) return found->second;
-  if (set && rest.starts_with('+') && !is_unresolved(found->second))
+  if (usable && (rest.starts_with('-') || rest.starts_with('?'))) return found->text;
+  if (set && rest.starts_with('+') && !is_unresolved(found->text))
     return usable ? expand_text(rest.substr(1), node, depth + 1) : "";
   return unresolved();
 }
@@ -108,8 +133,8 @@ std::string Variables::expand_text(std::string_view text, Node& node, size_t dep
     } else if (text.starts_with('$')) {
       text.remove_prefix(1);
     }
-    produced_ += value.size();
-    if (produced_ > kMaxInputBytes)
+    *produced_ += value.size();
+    if (*produced_ > kMaxInputBytes)
       throw node.place.error(
           fmt::format("variables expand to more than the limit of {} bytes", kMaxInputBytes));
     out += value;

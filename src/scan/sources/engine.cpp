@@ -9,7 +9,7 @@
 #include "base/units.hpp"
 #include "scan/input/documents.hpp"
 #include "scan/readings.hpp"
-#include "scan/sources/sources.hpp"
+#include "scan/sources/live.hpp"
 
 namespace ironctl::scan {
 namespace {
@@ -36,15 +36,24 @@ NodePtr ask_info(const Engine& engine, const std::string& field) {
   }
 }
 
-NodePtr inspect(const Engine& engine, const std::string& name) {
+NodePtr ask_about(const Engine& engine, const std::string& kind, const std::string& name) {
   // The engine would take it for an option.
   if (name.empty() || name.starts_with('-'))
-    throw Error(fmt::format("{} is no container's name", quote(name)));
-  const NodePtr found = ask(engine, {"container", "inspect", name});
+    throw Error(fmt::format("{} is no {}'s name", quote(name), kind));
+  return ask(engine, {kind, "inspect", name});
+}
+
+NodePtr inspect(const Engine& engine, const std::string& name) {
+  const NodePtr found = ask_about(engine, "container", name);
   if (found->list().empty() || !(*found->items[0])["HostConfig"])
     throw Error(
         fmt::format("{} gave no HostConfig for {}, so it cannot be graded", engine.name, quote(name)));
   return found->items[0];
+}
+
+// By the data too, as `docker` may be a link to it.
+bool is_nerdctl(const Engine& engine, const Node& container) {
+  return engine.name == "nerdctl" || container.peek("Config.Labels").members.contains("nerdctl/state-dir");
 }
 
 // The mode, with `container:X` followed to its end. Nothing if that cannot be seen.
@@ -53,7 +62,10 @@ std::optional<std::string> final_mode(const Engine& engine, const Node& mode, st
   for (int joins = 0; text.starts_with("container:"); ++joins) {
     if (joins == kMaxJoins) return std::nullopt;
     try {
-      text = (*inspect(engine, text.substr(10)))["HostConfig"][field].text();
+      const NodePtr joined = inspect(engine, text.substr(10));
+      const Node& mode_there = (*joined)["HostConfig"][field];
+      if (!mode_there || (mode_there.text().empty() && is_nerdctl(engine, *joined))) return std::nullopt;
+      text = mode_there.text();
     } catch (const Error& error) {
       log(LogLevel::kInfo, "the namespace of " + text + " is unknown", error);
       return std::nullopt;
@@ -148,11 +160,29 @@ void note_runsc_flags(const Engine& engine, Posture& posture) {
   }
 }
 
-// The engine's output is no file that a person could open.
-void forget_places(Posture& posture) {
-  for (Place* place : {&posture.user.place, &posture.privileged.place, &posture.capabilities.place,
-                       &posture.seccomp.place, &posture.read_only.place, &posture.socket_exposed.place})
-    *place = {};
+// Null is how an engine says "none". A key that it leaves out says nothing at all.
+void forget_what_is_absent(const Node& host, Posture& posture) {
+  const auto forget = [&](auto& fact, std::string_view key) {
+    if (!host.members.contains(key)) fact = {{}, fmt::format("the engine reports no {}", key)};
+  };
+  forget(posture.privileged, "Privileged");
+  forget(posture.capabilities, "CapAdd");
+  forget(posture.capabilities, "CapDrop");
+  forget(posture.seccomp, "SecurityOpt");
+  forget(posture.host_pid, "PidMode");
+  forget(posture.host_ipc, "IpcMode");
+}
+
+void correct_nerdctl(const Node& host, Posture& posture) {
+  // It tells how the set differs from the defaults, and never says ALL.
+  if (posture.capabilities.value == Baseline::kDefaults) {
+    std::set<std::string> kept = docker_defaults();
+    for (const std::string& name : capability_names(host["CapDrop"])) kept.erase(name);
+    posture.named_capabilities.merge(kept);
+    posture.capabilities = {Baseline::kExact};
+  }
+  if (host["PidMode"].text().empty())
+    posture.host_pid = {Answer::kUnknown, "nerdctl does not report --pid host"};
 }
 
 }  // namespace
@@ -175,11 +205,15 @@ Posture read_container(const Engine& engine, const std::string& name) {
   posture.host_pid = shares_host(engine, host, "PidMode");
   posture.host_ipc = shares_host(engine, host, "IpcMode");
   posture.runtime = host["Runtime"].text();
+  forget_what_is_absent(host, posture);
   if (podman) {
     read_podman(engine, container, posture);
     correct_podman(container, posture);
+  } else if (is_nerdctl(engine, container)) {
+    posture.source = "nerdctl";
+    correct_nerdctl(host, posture);
   }
-  forget_places(posture);
+  relocate(posture, {});
 
   const auto limited = [&](std::string_view key) { return to_integer(host[key].value).value_or(0) > 0; };
   note_capabilities(posture);
@@ -191,6 +225,20 @@ Posture read_container(const Engine& engine, const std::string& name) {
   std::set<std::string> said;
   std::erase_if(posture.notes, [&](const std::string& note) { return !said.insert(note).second; });
   return posture;
+}
+
+Posture read_image_config(const Node& config, const std::string& source, const std::string& name) {
+  Posture posture{.source = source, .target = name, .subject = Subject::kImage};
+  posture.user = read_user(config["User"]);
+  relocate(posture, {});
+  return posture;
+}
+
+Posture read_engine_image(const Engine& engine, const std::string& name) {
+  const NodePtr found = ask_about(engine, "image", name);
+  if (found->list().empty() || !(*found->items[0])["Config"])
+    throw Error(fmt::format("{} gave no Config for the image {}", engine.name, quote(name)));
+  return read_image_config((*found->items[0])["Config"], engine.name, name);
 }
 
 }  // namespace ironctl::scan
