@@ -40,7 +40,7 @@ class Exchange(BaseHTTPRequestHandler):
 @contextmanager
 def serve(handle: Callable[[Exchange], None], tls: ssl.SSLContext | None = None) -> Iterator[str]:
     """Yields "127.0.0.1:PORT"."""
-    handler = type("Handler", (Exchange,), {"do_" + method: handle for method in ("GET", "POST", "CONNECT")})
+    handler = type("Handler", (Exchange,), {"do_" + method: handle for method in ("GET", "POST", "PATCH", "CONNECT")})
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         server.socket.listen(128)
         if tls:
