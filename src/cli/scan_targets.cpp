@@ -138,6 +138,9 @@ scan::Posture read_named(const Arguments& arguments, const std::string& name) {
     try {
       return read_named_image(arguments, name);
     } catch (const Error& as_image) {
+      // No container has a slash in its name.
+      if (contains(name, "/"))
+        throw as_image.within(fmt::format("{} is no file or folder, and no image", quote(name)));
       log(LogLevel::kInfo, "it is no image either", as_image);
     }
     if (exists(name))

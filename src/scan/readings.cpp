@@ -97,6 +97,13 @@ Fact<User> read_stated_user(const Node& user) {
   return read_user(user);
 }
 
+Fact<User> read_user_id(const Node& uid) {
+  constexpr size_t kMostDigits = 19;
+  if (!uid.opaque && (!is_number(uid.text()) || uid.value.size() > kMostDigits))
+    throw uid.place.error(fmt::format("runAsUser must be a number, not {}", quote(uid.value)));
+  return read_user(uid);
+}
+
 Fact<Answer> read_flag(const Node& flag, std::string_view name) {
   if (!flag) return {Answer::kUnknown, fmt::format("{} is not set", name)};
   const std::optional<bool> value = flag.boolean();

@@ -9,6 +9,8 @@ namespace ironctl::scan {
 Fact<User> read_user(const Node& user);
 // For a source in which the image decides the user where none is given: absent is unknown.
 Fact<User> read_stated_user(const Node& user);
+// A runAsUser, which is a number and never a name. It must be present.
+Fact<User> read_user_id(const Node& uid);
 // Unknown where it is absent or unresolved; `name` is what to call it then.
 Fact<Answer> read_flag(const Node& flag, std::string_view name);
 // The same, but absent is no.

@@ -108,6 +108,7 @@ CASES = [
     ("azure", {"resources": [{"properties": {"template": {"resources": [group()]}}}]}, 79),
     ("azure", {"type": group()["type"], "containers": [{"name": "c", "securityContext": None}]}, 48),
     ("azure", group({"runAsUser": "[parameters('uid')]"}), 64),
+    ("azure", group({"runAsUser": "n/a"}), "error"),
     ("azure", group({"privileged": "[parameters('p')]"}), 34),
     ("azure", group(initContainers=[{"name": "i", "properties": {"securityContext": {"privileged": True}}}]), 19),
     ("azure", group(copy=[{"name": "initContainers", "count": 2, "input": {}}]), 0),

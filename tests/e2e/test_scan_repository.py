@@ -38,7 +38,8 @@ def test_other_files_are_left_alone(repo):
     for name, text in {"tsconfig.json": '{"paths": {"containers/*": [],, ', "empty.yaml": "", "node_modules/x/pod.yaml": weak,
                        ".git/pod.yaml": weak, "pod.txt": weak, ".gitlab-ci.yml": "services: [docker:dind]",
                        "ci.yml": "jobs: {a: {services: {db: {image: x}}}}", "Dockerfile.dockerignore": "*",
-                       "dockerfile.go": "package x", "main.tf": 'resource "aws_s3_bucket" "a" {}'}.items():
+                       "Containerfile.5.gz": "\0", "dockerfile.go": "package x",
+                       "main.tf": 'resource "aws_s3_bucket" "a" {}'}.items():
         repo.write(f"repo/{name}", text)
     os.mkfifo(repo.cwd / "pipe.yaml")
     (repo.cwd / "loop").symlink_to(".")
@@ -76,6 +77,7 @@ def test_a_folder_that_cannot_be_read_fails_the_scan(ctl):
 
 def test_a_bare_word_is_a_containers_name(repo):
     assert "write ./deploy" in refusal(repo, "deploy", env={"PATH": "/nonexistent"})
+    assert "'deploy/gone' is no file or folder" in refusal(repo, "deploy/gone", env={"PATH": "/nonexistent"})
 
 
 def test_a_plan_speaks_only_for_its_own_resources(repo):

@@ -36,7 +36,8 @@ NodePtr arm_member(const Node& object, std::string_view key) {
 
 void read_azure_container(const Node& container, Posture& posture) {
   const Node& context = arm_properties(container).loose("securityContext");
-  posture.user = read_stated_user(context.loose("runAsUser"));
+  const Node& uid = context.loose("runAsUser");
+  posture.user = uid ? read_user_id(uid) : read_stated_user(uid);
   posture.privileged = read_switch(context.loose("privileged"));
   const Node& capabilities = context.loose("capabilities");
   read_capabilities(*arm_member(capabilities, "drop"), *arm_member(capabilities, "add"), posture);

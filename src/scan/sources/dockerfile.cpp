@@ -200,7 +200,8 @@ bool is_dockerfile_name(std::string_view name) {
   return (name.starts_with("Dockerfile") || name.starts_with("Containerfile")) &&
          (contains(name, "file.") || contains(name, "file-") || contains(name, "file_")) &&
          !contains(
-             " dockerignore md txt rst html j2 jinja jinja2 tmpl tpl template in erb bak orig json yaml yml "
+             " dockerignore gz md txt rst html j2 jinja jinja2 tmpl tpl template in erb bak orig json yaml "
+             "yml "
              "c cpp cs go java js kt py rb rs sh ts ",
              " " + ending + " ");
 }

@@ -5,7 +5,7 @@ namespace ironctl::scan {
 namespace {
 
 bool is_kubernetes_object(const Node& document) {
-  return (document.peek("kind") && document.peek("apiVersion") && !document.peek("type")) ||
+  return (document.peek("kind") && document.peek("apiVersion")) ||
          (!document.items.empty() && is_kubernetes_object(*document.items[0]));
 }
 

@@ -32,14 +32,7 @@ std::string name_at(const Node& node, std::string_view path) {
 
 Fact<User> read_run_as(const Node& uid, const Node& non_root) {
   const Fact<Answer> promised = read_flag(non_root, "runAsNonRoot");
-  if (uid.opaque) return read_user(uid);
-  if (uid) {
-    constexpr size_t kMostDigits = 19;
-    if (uid.text().empty() || uid.value.size() > kMostDigits ||
-        uid.value.find_first_not_of("0123456789") != std::string::npos)
-      throw uid.place.error(fmt::format("runAsUser must be a number, not {}", quote(uid.value)));
-    return read_user(uid);
-  }
+  if (uid) return read_user_id(uid);
   if (!non_root) return {User::kUnknown, "neither runAsUser nor runAsNonRoot is set"};
   if (non_root.opaque) return {User::kUnknown, promised.evidence, promised.place};
   return {promised.value == Answer::kYes ? User::kNonRoot : User::kRoot, promised.evidence, promised.place};

@@ -13,8 +13,10 @@ void Workloads::add(Posture&& posture) {
 
 void Workloads::add_unseen(std::string target, const Place& place, const std::string& why) {
   Posture posture{.target = std::move(target), .place = place, .origin = {.syntax = Syntax::kAdvised}};
-  posture.user.evidence = posture.privileged.evidence = posture.network.evidence =
-      posture.read_only.evidence = posture.socket_exposed.evidence = why;
+  posture.user.evidence = posture.network.evidence = why;
+  for (Fact<Answer>* fact : {&posture.privileged, &posture.seccomp, &posture.read_only,
+                             &posture.socket_exposed, &posture.host_pid, &posture.host_network})
+    fact->evidence = why;
   add(std::move(posture));
 }
 
