@@ -60,6 +60,7 @@ struct Node {
   // These read null as empty, and throw on any other wrong type.
   const Node& operator[](std::string_view key) const;
   // For formats that ignore the case of keys. Underscores are ignored too. Two such keys are an error.
+  // It reads every key, so it must not be called on one node for each of many others.
   [[nodiscard]] const Node& loose(std::string_view key) const;
   [[nodiscard]] const Members& map() const;
   [[nodiscard]] const std::vector<NodePtr>& list() const;

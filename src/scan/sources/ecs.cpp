@@ -83,6 +83,9 @@ void read_task_definition(const Node& task, const std::string& name, Workloads& 
   const std::vector<NodePtr>& containers = (parsed ? *parsed : written).list();
   if (containers.empty()) throw task.place.error(fmt::format("{} has no container definitions", name));
   const Fact<Answer> exposed = read_task_volumes(task);
+  const Fact<Reach> network = read_network_mode(task.loose("networkMode"));
+  const Fact<Answer> host_pid = read_host_mode(task.loose("pidMode"));
+  const Fact<Answer> host_ipc = read_host_mode(task.loose("ipcMode"));
   for (const NodePtr& container : containers) {
     Posture posture{.target = fmt::format("{}, container {}", name, short_name(container->loose("name"))),
                     .place = container->place,
@@ -90,9 +93,9 @@ void read_task_definition(const Node& task, const std::string& name, Workloads& 
                     .origin = {.syntax = Syntax::kAdvised, .advice = &kEcsAdvice}};
     read_task_container(*container, posture);
     if (parsed) relocate(posture, written.place);
-    set_network(posture, read_network_mode(task.loose("networkMode")));
-    posture.host_pid = read_host_mode(task.loose("pidMode"));
-    posture.host_ipc = read_host_mode(task.loose("ipcMode"));
+    set_network(posture, network);
+    posture.host_pid = host_pid;
+    posture.host_ipc = host_ipc;
     posture.socket_exposed = exposed;
     found.add(std::move(posture));
   }

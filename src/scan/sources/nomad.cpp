@@ -17,7 +17,21 @@ constexpr Advice kNomadAdvice{R"(user = "65532:65532")",
                               "remove that volume or mount",
                               "use host for none of pid_mode, ipc_mode and the network's mode"};
 
-void read_nomad_mounts(const Node& group, const Node& task, Posture& posture) {
+// What the tasks of a group share, looked up once.
+struct NomadGroup {
+  std::string name;
+  const Node& network_mode;
+  const Node& volumes;
+};
+
+NomadGroup read_nomad_group(const Node& group) {
+  const Node& networks = group.loose("Networks");
+  return {short_name(group.loose("Name")),
+          networks.list().empty() ? networks.peek("Mode") : networks.list()[0]->loose("Mode"),
+          group.loose("Volumes")};
+}
+
+void read_nomad_mounts(const NomadGroup& group, const Node& task, Posture& posture) {
   const Node& config = task.loose("Config");
   posture.socket_exposed = {Answer::kNo};
   for (const NodePtr& entry : config["volumes"].list()) add_mount(posture, split_mount(*entry));
@@ -29,23 +43,20 @@ void read_nomad_mounts(const Node& group, const Node& task, Posture& posture) {
   }
   for (const NodePtr& mount : task.loose("VolumeMounts").list()) {
     const Node& name = mount->loose("Volume");
-    if (group.loose("Volumes")[name.text()].loose("Type").text() != "csi")
+    if (group.volumes[name.text()]["Type"].text() != "csi")
       add_exposure(posture,
                    {Answer::kUnknown, name.describe() + ", whose path only the client knows", name.place});
   }
 }
 
-void read_nomad_task(const Node& group, const Node& task, Posture& posture) {
+void read_nomad_task(const NomadGroup& group, const Node& task, Posture& posture) {
   const Node& config = task.loose("Config");
   posture.user = read_stated_user(task.loose("User"));
   posture.privileged = read_switch(config["privileged"]);
   read_capabilities(config["cap_drop"], config["cap_add"], posture);
   posture.seccomp = read_security_options(config["security_opt"]);
-  const std::vector<NodePtr>& networks = group.loose("Networks").list();
   const Node& own_mode = config["network_mode"];
-  set_network(posture,
-              read_network_mode(own_mode.text().empty() && !networks.empty() ? networks[0]->loose("Mode")
-                                                                             : own_mode));
+  set_network(posture, read_network_mode(own_mode.text().empty() ? group.network_mode : own_mode));
   posture.read_only = read_flag(config["readonly_rootfs"], "readonly_rootfs");
   read_nomad_mounts(group, task, posture);
   posture.host_pid = read_host_mode(config["pid_mode"]);
@@ -67,10 +78,10 @@ void read_nomad_job(const Node& document, Workloads& found) {
   if (!is_nomad_document(document)) return;
   const NodePtr job = hide_expressions(nomad_job_in(document), placeholder_in);
   const std::string job_name = short_name(job->loose("ID") ? job->loose("ID") : job->loose("Name"));
-  for (const NodePtr& group : job->loose("TaskGroups").list()) {
-    for (const NodePtr& task : group->loose("Tasks").list()) {
-      std::string name = fmt::format("{}/{}/{}", job_name, short_name(group->loose("Name")),
-                                     short_name(task->loose("Name")));
+  for (const NodePtr& entry : job->loose("TaskGroups").list()) {
+    const NomadGroup group = read_nomad_group(*entry);
+    for (const NodePtr& task : entry->loose("Tasks").list()) {
+      std::string name = fmt::format("{}/{}/{}", job_name, group.name, short_name(task->loose("Name")));
       if (const Node& driver = task->loose("Driver"); driver.text() != "docker" && driver.value != "podman") {
         found.add_unseen(
             std::move(name), task->place,
@@ -80,7 +91,7 @@ void read_nomad_job(const Node& document, Workloads& found) {
       Posture posture{.target = std::move(name),
                       .place = task->place,
                       .origin = {.syntax = Syntax::kAdvised, .advice = &kNomadAdvice}};
-      read_nomad_task(*group, *task, posture);
+      read_nomad_task(group, *task, posture);
       found.add(std::move(posture));
     }
   }
