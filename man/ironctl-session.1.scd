@@ -91,7 +91,8 @@ Older ones keep only their changes, and get the workspace's other files again if
 	named. It follows no symlink, and can be run again after an interruption. *ironctl undo* takes it back.
 
 *apply --at* _ID_
-	Applies the copy as it was at that checkpoint, whatever has changed there since.
+	Applies the copy as it was at that checkpoint, whatever has changed there since. It refuses one from before a
+	*sync*.
 
 *apply --skip-ignored*
 	Leaves out the files that the copy's git ignores and does not track.
@@ -125,7 +126,7 @@ limit has *timeout_seconds* too, and one that changed the workspace has *checkpo
 go to the next command that ends. Of variables only the names are logged. At 16 MiB the file becomes
 _audit.jsonl.1_, in place of the one before.
 
-*logs* shows it, and for a session also up to 512 KiB of recent output, with control characters spelled out.
+*logs* shows it, how many commands each host was refused to, and for a session also up to 512 KiB of recent output, with control characters spelled out.
 
 # THE EMERGENCY STOP
 

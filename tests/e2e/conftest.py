@@ -10,14 +10,15 @@ import pytest
 
 from driver import BUILD, ORDINARY_UID, Ironctl
 from harness import web
+from harness.internet import Internet
 from harness.processes import eventually
 
-PROGRAMS = ["ironctl", "ironctl-sh", "ironctl-image", "ironctl-http", "ironctl-guest", "ironctl-probe", "builtin.tar",
-            "builtin.sha256", "tests/probe"]
+PROGRAMS = ["ironctl", "ironctl-sh", "ironctl-image", "ironctl-http", "ironctl-guest", "ironctl-probe", "ironctl-tls",
+            "builtin.tar", "builtin.sha256", "tests/probe"]
 
 
 def pytest_addoption(parser):
-    parser.addoption("--seed", type=int, default=1, help="of the chaos test and the soak")
+    parser.addoption("--seed", type=int, default=1, help="of the chaos test, the soak and test_no_loss.py")
     parser.addoption("--kills", type=int, default=8, help="how many the chaos test makes")
     parser.addoption("--calls", type=int, default=120, help="how many the soak makes")
     parser.addoption("--full", action="store_true", default=False,
@@ -95,6 +96,14 @@ def serve():
     """Starts servers on loopback for the length of a test."""
     with contextlib.ExitStack() as stack:
         yield lambda handle: stack.enter_context(web.serve(handle))
+
+
+@pytest.fixture
+def internet(scratch):
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    folder.chmod(0o755)
+    with Internet(folder) as pretence:
+        yield pretence
 
 
 @pytest.fixture
