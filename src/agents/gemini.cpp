@@ -6,6 +6,7 @@
 #include "agents/setup.hpp"
 #include "base/text.hpp"
 #include "clients/catalog.hpp"
+#include "wire/messages.hpp"
 
 namespace ironctl::agents {
 namespace {
@@ -59,6 +60,8 @@ void prepare_gemini(Preparation& run) {
        {"GEMINI.md", "trustedFolders.json", "agents", "commands", "extensions", "policies", "skills"})
     run.copy(fmt::format("{}/{}", directory, name), fmt::format(".gemini/{}", name));
   run.set("GEMINI_SANDBOX", "false");
+  // It switches off git's system config, which is where a sandbox has the user's name.
+  run.set("GIT_CONFIG_GLOBAL", std::string(wire::kGitConfigPath));
   run.set("NO_BROWSER", "true");
   run.pass_variables("GEMINI_ GOOGLE_CLOUD_ GOOGLE_GENAI_");
 }

@@ -20,6 +20,8 @@ cli_lib = static_library(
   'run.cpp',
   'run_review.cpp',
   'scan.cpp',
+  'scan_confined.cpp',
+  'scan_targets.cpp',
   'setup.cpp',
   'spec.cpp',
   'start.cpp',

@@ -63,7 +63,7 @@ def test_its_home_lasts_and_nothing_is_written_back(agent):
     user.ok("setup", "claude", "--project")
     user.ok("setup", "claude")
     before = user.shell("cd; find .claude* -type f -exec sha1sum {} +")
-    agent.script(agent.command("echo the first time; echo changed >~/.claude/CLAUDE.md"))
+    agent.script(agent.command("echo the first time; sh -c 'cd; for f in .c*/C*; do echo changed >$f; done'"))
     user.ok("run", "claude", *agent.headless)
     assert "Ishmael" in agent.requests()[0]["text"] and agent.results() == ["the first time"]
     agent.script()

@@ -99,7 +99,7 @@ def test_claudes_hooks_and_servers_stay_on_the_host_and_no_command_passes_for_on
     results = agent.on_host()
     assert "sandbox_exec" in results[6] and "Starting gVisor" in results[7]
     assert set((user.user_home / "ran").read_text().split()) == {"hook"} and not (user.user_home / "chosen-cwd").exists()
-    assert all("No such file" in result or "nonexistent" in result for result in results[:2])
+    assert all("Read-only file system" in result for result in results[:2]), results
 
 
 @pytest.mark.parametrize("name", USERS)

@@ -56,7 +56,7 @@ class Exchange(BaseHTTPRequestHandler):
 @contextmanager
 def serve(handle: Callable[[Exchange], None], tls: ssl.SSLContext | None = None) -> Iterator[str]:
     """Yields "127.0.0.1:PORT"."""
-    methods = ("GET", "HEAD", "POST", "PUT", "DELETE", "TRACE", "CONNECT")
+    methods = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "TRACE", "CONNECT")
     handler = type("Handler", (Exchange,), {"do_" + method: lambda self: handle(self) for method in methods})
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         server.socket.listen(1024)
