@@ -3,10 +3,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import calls, checkpoints, http, images, network, policy, scan, sessions
+from bench import agents, calls, checkpoints, http, images, network, policy, scan, sessions
 from bench.rig import IRONCTL, Rig
 
-SUITES = {"calls": calls.run, "checkpoints": checkpoints.run, "http": http.run, "images": images.run,
+SUITES = {"agents": agents.run, "calls": calls.run, "checkpoints": checkpoints.run, "http": http.run, "images": images.run,
           "network": network.run, "policy": policy.run, "sessions": sessions.run, "scan": scan.run}
 
 
