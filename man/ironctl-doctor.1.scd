@@ -20,6 +20,8 @@ show that it is newer.
 Missing sidecar programs (_gvisor-bin_) and a limit on address space or data (*ulimit -v*, *ulimit -d*) are warnings.
 They become failures only when runsc has really failed, and they explain why.
 
+For each agent that it finds, it says whether *ironctl-setup*(1) contains its commands in the current project.
+
 *--json* prints an object with *ok* and *checks*. Each check has a *name*, a *status* (*ok*,
 *warning* or *failure*), a *detail*, and a *cure* where one is needed.
 

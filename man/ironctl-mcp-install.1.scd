@@ -8,10 +8,13 @@ ironctl-mcp-install - register the server with an editor or agent
 
 *ironctl mcp install* _CLIENT_ [*--project*] [*--print*] [_POLICY_]
 
+*ironctl mcp uninstall* _CLIENT_ [*--project*]
+
 # DESCRIPTION
 
 Checks the policy, then adds an entry named *ironclaw* to the client's settings. The entry runs this
-program, by its absolute path, as *ironctl mcp serve* with that policy. Running it again updates the entry.
+program, by its absolute path, as *ironctl mcp serve* with that policy. Running it again updates the entry, and
+*uninstall* removes it. The agent keeps its own shell, which *ironctl-setup*(1) does not allow.
 
 Clients start servers in any directory, and with little more than *HOME* and *PATH*. So relative paths are made
 absolute, the workspace that the profile *agent* takes from the current directory is written out, and the entry
@@ -19,6 +22,10 @@ records *IRONCTL_HOME*, or else *XDG_CONFIG_HOME*, *XDG_DATA_HOME* and *XDG_CACH
 If the entry has one of these and it is now unset, it is emptied. The policy file is read at each start.
 
 For the profile *agent*, or one that builds on it, the entry has *--shared*, unless the policy file sets *shared* itself.
+If the image has bash and the policy names no shell, it has *--shell bash*.
+
+Where the entry has no such key yet, cline, codex, copilot, gemini and roo-code get a timeout of an hour for a call, and
+codex gets the approval of this server's tools.
 
 With *--env* _NAME_, only the name is written. With *--env* _NAME_=_VALUE_, the value is among the server's
 arguments, which other users can see, and a project's file is refused. Put secrets in the policy file.
@@ -54,6 +61,9 @@ Code - OSS and VSCodium that has the directory.
 	~/.continue/mcpServers/ironclaw.json (*CONTINUE_GLOBAL_DIR*), or ~/.continue/config.yaml if only that
 	exists; .continue/mcpServers/ironclaw.json
 
+*copilot*
+	~/.copilot/mcp-config.json (*COPILOT_HOME*)
+
 *cursor*
 	~/.cursor/mcp.json; .cursor/mcp.json
 
@@ -81,7 +91,7 @@ Code - OSS and VSCodium that has the directory.
 
 # EDITING
 
-Only the entry's type, command and arguments, and the variables above, are set. All else stays, byte for
+Only the entry's type, command and arguments, and the variables and keys above, are set. All else stays, byte for
 byte. The new text is parsed and compared with the old, and then replaces the file in one step, with its mode,
 owner and extended attributes. A symlink stays, and its target is edited. A new file of the user's has mode 0600.
 

@@ -11,7 +11,7 @@ ironctl-mcp - give sandboxes to an MCP client
 # DESCRIPTION
 
 Serves the Model Context Protocol on stdin and stdout, under the name *ironclaw*, in the revisions
-2024-11-05, 2025-03-26, 2025-06-18, 2025-11-25 and 2026-07-28. The tools' descriptions state the
+2024-11-05, 2025-03-26, 2025-06-18, 2025-11-25 and 2026-07-28. Its instructions tell the model when to use it. The tools' descriptions state the
 policy, and no argument can widen it. For *--http* and *--controlplane*, see *ironctl-http*(7).
 
 A cancelled call's command is killed. A running call with a progress token reports every second.
@@ -33,6 +33,9 @@ but a shared one outlives the server, however that ends.
 	over HTTP. *sandbox_stop* counts toward neither limit and waits for no command: 8 stops run at once, and 32 more
 	may wait.
 
+*--any-project*
+	Take the repository around the server's directory as the workspace. *ironctl setup* writes this.
+
 *--session-idle* _SECONDS_
 	A session with no call for this long ends. The default is 1800.
 
@@ -42,9 +45,10 @@ but a shared one outlives the server, however that ends.
 	Start a session and get its handle; end it; see its changes in copy mode. A server has up to 8, which end
 	with it, and takes only handles that it gave out. No tool applies changes. See *ironctl-session*(1).
 
-*sandbox_exec*(_command_, _image_?, _timeout_seconds_?, _stdin_?, _session_?)
-	Runs _command_ with *sh -c* in a fresh sandbox, or in the session. The timeout is 30 s, and a call may ask for up
-	to 600. If the policy has a timeout, that is both the default and the most. _image_ names an
+*sandbox_exec*(_command_, _image_?, _timeout_seconds_?, _stdin_?, _session_?, _cwd_?)
+	Runs _command_ with the policy's shell in a fresh sandbox, or in the session. It starts in _cwd_, a path of the sandbox
+	that is relative to the workspace. The timeout is 30 s, and a call may ask for up to 600; under the profile *agent*
+	these are 600 and 3600. If the policy has a timeout, that is both the default and the most. _image_ names an
 	image in the store, and is never a path.
 
 With *--shared*, calls that name no session run in the shared sandbox of the server's policy, and each other _image_ has one

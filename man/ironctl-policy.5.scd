@@ -41,6 +41,10 @@ snake_case, and the repeatable ones are the lists *env*, *mounts*, *deny_paths*,
 *workspaces*
 	By directory, an object with *allow_hosts* for the workspaces in it. *ironctl-allow*(1) writes these.
 
+*agents*
+	Presets for *ironctl-run*(1), by name. Each has the keys of a profile, and may have *command*, the program with its first
+	arguments, and *settings*, the paths in your home to copy into the agent's. One with a known agent's name adds to that.
+
 # SETTINGS
 
 A _SIZE_ is a number with an optional suffix k, m, g or t, in powers of 1024.
@@ -53,7 +57,7 @@ A _SIZE_ is a number with an optional suffix k, m, g or t, in powers of 1024.
 	TLS. The default is *never*. A pull does not count against the timeout, and may take an hour.
 
 *--timeout* _SECONDS_
-	Up to a week. By default *exec* has none, and MCP calls have 30.
+	Up to a week. By default *exec* has none, and MCP calls have 30, or 600 under the profile *agent*.
 
 *--memory* _SIZE_
 	From 32m; the default is 512m. It covers files in /tmp, and gVisor itself.
@@ -77,6 +81,9 @@ A _SIZE_ is a number with an optional suffix k, m, g or t, in powers of 1024.
 *--env* _NAME_[=_VALUE_]
 	Set a variable, or pass on the host's if it is set. May be repeated. Otherwise a command has
 	only PATH, HOME and the image's variables.
+
+*--shell* _PROGRAM_
+	What runs a command string, with *-c*. The default is the image's sh.
 
 *--user* _UID_
 	The user and group id in the sandbox, 0 to 65533; the default is 65532. No id has capabilities.

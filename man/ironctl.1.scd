@@ -10,14 +10,20 @@ ironctl - run untrusted commands in gVisor, with no container engine, daemon or 
 
 # COMMANDS
 
+*run*
+	Run a whole agent in a sandbox, and review its work. See *ironctl-run*(1).
+
+*setup*
+	Send every command of an agent on the host to a sandbox. See *ironctl-setup*(1).
+
 *exec*
 	Run a command in a sandbox. See *ironctl-exec*(1).
 
 *mcp serve*
 	Serve sandboxes to an MCP client. See *ironctl-mcp*(1), and for HTTP and the thin client *ironctl-http*(7).
 
-*mcp install*
-	Register that server with an editor or agent. See *ironctl-mcp-install*(1).
+*mcp install*, *mcp uninstall*
+	Register that server with an editor or agent, or remove it. See *ironctl-mcp-install*(1).
 
 *image*
 	Import, pull, export, list and remove images. See *ironctl-image*(1).
@@ -85,6 +91,6 @@ _$XDG_CACHE_HOME/ironctl_
 	The package caches of workspaces. They may be deleted while no sandbox runs.
 
 _~/.local/state/ironctl_
-	Sessions, checkpoints, the audit log, the quarantine, and live sandboxes, named ic-sbx-\*. *XDG_STATE_HOME* is not followed, because MCP
+	Sessions, checkpoints, agents' homes, the audit log, the quarantine, and live sandboxes, named ic-sbx-\*. *XDG_STATE_HOME* is not followed, because MCP
 	clients start servers without it. Every command first removes what killed ones left here. If you remove this
 	directory, running sandboxes end within seconds.

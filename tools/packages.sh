@@ -14,7 +14,7 @@ test_packages=(libgtest-dev libgmock-dev python3-pytest python3-pytest-timeout p
 slow_test_packages=(cargo default-jdk-headless golang-go)
 lint_packages=(clang-format clang-tidy shellcheck python3-flake8 python3-mypy)
 sanitizer_packages=(clang libclang-rt-dev llvm)
-bench_packages=(bubblewrap ripgrep socat time)
+bench_packages=(bubblewrap python3-rich ripgrep socat time)
 vm_packages=(mmdebstrap qemu-system-x86 e2fsprogs)
 # From conda-forge, as Debian lacks them. The tests of `ironctl scan` run them, and the last two with --full.
 scan_tools=(kubernetes-helm=4 kustomize=5 opentofu=1 terraform-provider-kubernetes=3 actionlint=1)

@@ -108,7 +108,9 @@ void prepare_claude(Preparation& run) {
     run.copy(fmt::format("{}/{}", directory, name), fmt::format(".claude/{}", name));
 
   run.pass_variables("ANTHROPIC_ CLAUDE_CODE_ BASH_ MAX_THINKING_ DISABLE_");
-  run.set("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
+  for (const char* name : {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_AUTOUPDATER",
+                           "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL"})
+    run.set(name, "1");
   // On the command line, so that they hold over a project's settings, and over its `ironctl setup`.
   Node overrides = Node::map({{"sandbox", Node::map({{"enabled", Node::literal("false")}})},
                               {"env", Node::map({{"CLAUDE_CODE_SHELL_PREFIX", Node::of("")}})}});

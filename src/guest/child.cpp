@@ -102,6 +102,7 @@ void Child::connect_stdio() const {
   if (plan_.request.terminal.rows > 0)
     require(raw_call(SYS_ioctl, plan_.stdio[0], TIOCSCTTY), "take the terminal");
   for (int fd = 0; fd < 3; ++fd) require(copy_descriptor(plan_.stdio[fd], fd), "connect a stream");
+  if (plan_.terminal_descriptor) copy_descriptor(plan_.stdio[0], *plan_.terminal_descriptor);
 }
 
 void Child::execute() const {

@@ -30,6 +30,8 @@ class Child {
     wire::Start request;
     // If the request has a terminal, these are it, and it comes to control the new session.
     std::array<int, 3> stdio{};
+    // A further descriptor for the terminal.
+    std::optional<int> terminal_descriptor;
   };
 
   // Starts the process, which has its own copies of the descriptors from then on. Throws if there is none.

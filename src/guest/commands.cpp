@@ -1,7 +1,6 @@
 #include "guest/commands.hpp"
 
 #include <fcntl.h>
-#include <sys/ioctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -27,18 +26,6 @@ void end_all_other_processes() {
   }
 }
 
-void set_size(const Fd& terminal, const wire::TerminalSize& size) {
-  const winsize window{size.rows, size.columns, 0, 0};
-  ::ioctl(terminal.get(), TIOCSWINSZ, &window);
-}
-
-Fd open_terminal(const wire::TerminalSize& size) {
-  Fd terminal(check(::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC), "open a terminal"));
-  check(::unlockpt(terminal.get()), "unlock the terminal");
-  set_size(terminal, size);
-  return terminal;
-}
-
 std::string take_report(const wire::Setup& setup, const std::string& path) {
   const ActingAsCommand rights(setup);
   const Fd file(::open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
@@ -52,26 +39,23 @@ struct Streams {
   Pipe in;
   Pipe out;
   Pipe err;
-  Fd terminal;
+  std::shared_ptr<Terminal> terminal;
 };
 
 Streams create_streams(const wire::Setup& setup, const wire::TerminalSize& size) {
   const ActingAsCommand rights(setup);
   if (size.rows == 0) return {make_pipe(), make_bulk_pipe(), make_bulk_pipe()};
-  Fd master = open_terminal(size);
-  // Opened here, since the master reads as ended for as long as nobody has this end open.
-  const Fd replica(
-      check(::open(::ptsname(master.get()), O_RDWR | O_NOCTTY | O_CLOEXEC), "open the terminal"));
-  return {{duplicate(replica.get()), duplicate(master.get())},
-          {duplicate(master.get()), duplicate(replica.get())},
+  const auto terminal = std::make_shared<Terminal>(size);
+  return {{terminal->open_replica(), terminal->take_keyboard()},
+          {terminal->screen(), terminal->open_replica()},
           make_pipe(),
-          std::move(master)};
+          terminal};
 }
 
 }  // namespace
 
-Commands::Commands(wire::Link& link, const wire::Setup& setup)
-    : link_(link), setup_(setup), report_(observe_sandbox()) {
+Commands::Commands(wire::Link& link, const wire::Setup& setup, bool links_dev_tty)
+    : link_(link), setup_(setup), links_dev_tty_(links_dev_tty), report_(observe_sandbox()) {
   const Child probe(plan_child(0));
   check(::waitpid(probe.pid(), nullptr, 0), "wait for the containment check");
   if (!probe.unapproved()) throw Error("the process of the containment check was killed");
@@ -95,6 +79,7 @@ void Commands::start(uint32_t id, wire::Start request) {
     Child::Plan plan = plan_child(id);
     plan.approved = report_.command;
     plan.stdio = {in.read.get(), out.write.get(), (merged ? out : err).write.get()};
+    if (terminal && links_dev_tty_) plan.terminal_descriptor = kTerminalDescriptor;
     std::string report_file = std::move(request.report_file);
     plan.request = std::move(request);
     running_.emplace(
@@ -123,7 +108,7 @@ void Commands::signal(uint32_t id, int number) {
 
 void Commands::resize(uint32_t id, const wire::TerminalSize& size) {
   if (!running_.contains(id) || !running_.at(id).terminal) return;
-  set_size(running_.at(id).terminal, size);
+  running_.at(id).terminal->resize(size);
   // Not every gVisor tells them.
   for (const pid_t pid : processes_of(id, leader_of(id))) ::kill(pid, SIGWINCH);
 }
@@ -154,7 +139,12 @@ void Commands::purge() {
 
 void Commands::reap() {
   int status = 0;
-  for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0;) {
+  const auto next_change = [&] {
+    // Not both at once, or gVisor reports a stop under the id of any of the threads.
+    const pid_t pid = ::waitpid(-1, &status, WNOHANG | WUNTRACED);
+    return pid > 0 ? pid : ::waitpid(-1, &status, WNOHANG | __WALL);
+  };
+  for (pid_t pid = 0; (pid = next_change()) > 0;) {
     const auto ended = std::find_if(running_.begin(), running_.end(),
                                     [pid](const auto& entry) { return entry.second.child->pid() == pid; });
     if (ended == running_.end()) continue;
@@ -187,6 +177,12 @@ void Commands::watch(Poller& poller) {
   if (!cancelled_.empty()) {
     poller.wake_at(Clock::now() + std::chrono::milliseconds(1));
     poller.on_round_end([this] { kill_cancelled(); });
+  }
+  for (const auto& [id, running] : running_) {
+    if (!running.terminal) continue;
+    running.terminal->watch(poller);
+    // The command may end within the round.
+    poller.on_round_end([kept = running.terminal] {});
   }
   background_.remove_if([](const BackgroundPipe& background) { return !background.pipe; });
   if (link_.backlog() > kBackgroundPiece) return;

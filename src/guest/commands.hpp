@@ -4,6 +4,7 @@
 #include <map>
 
 #include "guest/child.hpp"
+#include "guest/terminal.hpp"
 #include "wire/link.hpp"
 
 namespace ironctl::guest {
@@ -13,7 +14,8 @@ namespace ironctl::guest {
 class Commands {
  public:
   // Observes the sandbox, with a process that is set up as a command is. `link` and `setup` outlive this.
-  Commands(wire::Link& link, const wire::Setup& setup);
+  // With `links_dev_tty`, a command gets its terminal as kTerminalDescriptor too.
+  Commands(wire::Link& link, const wire::Setup& setup, bool links_dev_tty);
 
   // For the host to check. A command runs only while the same is observed again.
   [[nodiscard]] const wire::Report& report() const { return report_; }
@@ -33,7 +35,7 @@ class Commands {
  private:
   struct Running {
     std::unique_ptr<Child> child;
-    Fd terminal;
+    std::shared_ptr<Terminal> terminal;
     std::string report_file;
   };
   // A finished command's pipe. A server that it left would die of SIGPIPE if nobody read on.
@@ -50,6 +52,7 @@ class Commands {
 
   wire::Link& link_;
   const wire::Setup& setup_;
+  bool links_dev_tty_;
   wire::Report report_;
   std::map<uint32_t, Running> running_;
   // With the session that each one led.

@@ -103,11 +103,12 @@ class Init {
     setup_ = std::move(setup);
     if (setup_.live_workspace) install_git_launcher();
     network_.set_up(setup_.network, setup_.covers);
+    const bool links_dev_tty = setup_.dev_tty && replace_broken_dev_tty();
     become_init(setup_);
     // A new command shares this memory until its exec, and by then has the uid of the others.
     check(::prctl(PR_SET_DUMPABLE, 0, 0, 0, 0), "protect the init's memory");
     // Before the second filter, which would hide that the profile's is missing.
-    const wire::Report& report = commands_.emplace(link_, setup_).report();
+    const wire::Report& report = commands_.emplace(link_, setup_, links_dev_tty).report();
     // Without it the filter may be refused, and the host is about to refuse this sandbox with a better
     // reason.
     if (report.init.no_new_privileges) install_second_filter(setup_.forbid_setid);

@@ -27,5 +27,6 @@ guest_sources = files(
   'open_files.cpp',
   'observe.cpp',
   'redirect.cpp',
+  'terminal.cpp',
 )
 guest_sources += wire_sources + base_core_sources + [git_preload_bytes]

@@ -101,6 +101,8 @@ wire::Setup SandboxPlan::guest_setup() const {
                     .forbid_setid = forbids_setid,
                     .covers = has_covers,
                     .live_workspace = has_covers && policy.has_live_workspace(),
+                    // An agent's commands would inherit its screen, and could ask for a password there.
+                    .dev_tty = policy.home.empty() && policy.seccomp.name == "default",
                     .network = {.answers_names = answers_names, .redirects = redirects()}};
   for (const auto& [call, action] : policy.seccomp.init_only)
     setup.denied_to_commands.push_back({call, action});

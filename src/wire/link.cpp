@@ -153,9 +153,15 @@ void Link::watch(Poller& poller) {
       while (!resets_.empty() && resets_.front().first <= Clock::now()) resets_.pop_front();
     });
   }
-  for (const auto& [id, stream] : exports_) {
-    if (stream.credit == 0 || outgoing_.size() >= kChunk) continue;
-    const auto pump = [this, id = id] { pump_export(id); };
+  // A round fills the queue only so far, so the streams take turns at being first.
+  auto next = exports_.upper_bound(last_pumped_);
+  for (size_t left = outgoing_.size() < kChunk ? exports_.size() : 0; left > 0; --left) {
+    if (next == exports_.end()) next = exports_.begin();
+    const auto& [id, stream] = *next++;
+    if (stream.credit == 0) continue;
+    const auto pump = [this, id = id] {
+      if (outgoing_.size() < kWindow) pump_export(last_pumped_ = id);
+    };
     if (stream.left) {
       poller.at(Clock::now(), pump);
     } else {

@@ -112,6 +112,7 @@ class Link {
   ByteQueue incoming_;
   ByteQueue outgoing_;
   std::map<uint32_t, Export> exports_;
+  uint32_t last_pumped_ = 0;
   std::map<uint32_t, Import> imports_;
   // Sockets to reset, each at its time. They count as connections until then.
   std::deque<std::pair<Clock::time_point, Fd>> resets_;

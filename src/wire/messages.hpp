@@ -133,12 +133,14 @@ struct Setup {
   // The init has a private directory, and answers FileRequests.
   bool covers = false;
   bool live_workspace = false;
+  // A /dev/tty that gVisor cannot open is made to work, through a descriptor that all of a command inherits.
+  bool dev_tty = false;
   GitFiles git;
   NetworkSetup network;
 
   void visit(auto& field) {
     field(init_uid, command_uid, boot_capabilities, init_capabilities, denied_to_commands, lasting,
-          forbid_setid, covers, live_workspace, git, network);
+          forbid_setid, covers, live_workspace, dev_tty, git, network);
   }
 };
 

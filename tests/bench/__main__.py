@@ -3,11 +3,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import agents, calls, checkpoints, http, images, network, policy, scan, sessions
+from bench import agents, calls, checkpoints, http, images, network, picture, policy, scan, sessions
 from bench.rig import IRONCTL, Rig
 
 SUITES = {"agents": agents.run, "calls": calls.run, "checkpoints": checkpoints.run, "http": http.run, "images": images.run,
-          "network": network.run, "policy": policy.run, "sessions": sessions.run, "scan": scan.run}
+          "network": network.run, "picture": picture.run, "policy": policy.run, "sessions": sessions.run, "scan": scan.run}
 
 
 def main() -> None:

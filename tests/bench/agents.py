@@ -7,8 +7,10 @@ import statistics
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Iterator
 
 from bench.rig import IRONCTL, Argv, Rig, expect, figure, race
 
@@ -16,21 +18,30 @@ TESTS = Path(__file__).resolve().parents[1]
 CLAUDE = TESTS / "clients/editors/node_modules/.bin"
 
 
-def first_request(rig: Rig, project: Path) -> None:
+@contextmanager
+def scripted_model(rig: Rig, steps: list[object]) -> Iterator[Argv]:
+    """Gives the rig a cleared environment for the agent, and yields the words that enter the model's namespace."""
+    (rig.folder / "home").mkdir()
+    (rig.folder / "script.json").write_text(json.dumps(steps))
+    with subprocess.Popen(["unshare", "-n", sys.executable, "-m", "harness.model", rig.folder], cwd=TESTS,
+                          env={"PATH": os.defpath}, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as model:
+        assert model.stdout
+        rig.env = {"PATH": f"{CLAUDE}:/usr/sbin:{os.defpath}", "HOME": str(rig.folder / "home"),
+                   "IRONCTL_HOME": rig.env["IRONCTL_HOME"], "ANTHROPIC_API_KEY": "made-up-key",
+                   "ANTHROPIC_BASE_URL": "http://" + model.stdout.readline().strip(),
+                   "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+        yield ["nsenter", "-t", str(model.pid), "-n"]
+
+
+def first_request(rig: Rig, project: Path, beside_model: Argv) -> None:
     def seconds_to_it(*argv: str | Path) -> float:
         log.write_text("")
         started = time.time()
-        out = rig.run("nsenter", "-t", str(model.pid), "-n", *argv, "-p", "go", cwd=project)
-        expect(out.strip(), "All done.")
+        expect(rig.run(*beside_model, *argv, "-p", "go", cwd=project).strip(), "All done.")
         return float(json.loads(log.read_text().splitlines()[0])["time"]) - started
 
     log = rig.folder / "requests.jsonl"
-    (rig.folder / "script.json").write_text("[]")
-    with subprocess.Popen(["unshare", "-n", sys.executable, "-m", "harness.model", rig.folder], cwd=TESTS, env={"PATH": os.defpath},
-                          stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as model:
-        assert model.stdout
-        rig.env["ANTHROPIC_BASE_URL"] = "http://" + model.stdout.readline().strip()
-        rounds = [(seconds_to_it("claude"), seconds_to_it(IRONCTL, "run", "claude")) for _ in range(6)]
+    rounds = [(seconds_to_it("claude"), seconds_to_it(IRONCTL, "run", "claude")) for _ in range(6)]
     native, inside = (statistics.median(times) for times in zip(*rounds[1:]))
     figure(f"the first request of `run claude`, against {native:.2f} s natively", inside, "s", most=round(1 + 2 * native, 2))
 
@@ -52,10 +63,9 @@ def each_command(rig: Rig, project: Path) -> None:
 def run(rig: Rig) -> None:
     if os.geteuid() != 0:
         return print("skipped: only root can make the agent's network namespace")
-    (rig.folder / "home").mkdir()
-    rig.env = {"PATH": f"{CLAUDE}:/usr/sbin:{os.defpath}", "HOME": str(rig.folder / "home"), "IRONCTL_HOME": rig.env["IRONCTL_HOME"],
-               "ANTHROPIC_API_KEY": "made-up-key", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
-    project = rig.make_project(10_000)
-    rig.run("sh", "-ec", "git add .; git -c gc.auto=0 -c user.name=a -c user.email=a@b commit -qm all; git gc -q; sync", cwd=project)
-    first_request(rig, project)
-    each_command(rig, project)
+    with scripted_model(rig, []) as beside_model:
+        project = rig.make_project(10_000)
+        rig.run("sh", "-ec", "git add .; git -c gc.auto=0 -c user.name=a -c user.email=a@b commit -qm all; git gc -q; sync",
+                cwd=project)
+        first_request(rig, project, beside_model)
+        each_command(rig, project)

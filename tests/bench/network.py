@@ -79,7 +79,7 @@ def run(rig: Rig) -> None:
             figure(f"a streamed event, {name}", statistics.median(delays), "ms from the server to stdout")
 
         def at_once(mib: int) -> float:
-            script = (f"{CURL} -Z --parallel-max {CONNECTIONS} --parallel-immediate --cacert $NODE_EXTRA_CA_CERTS -o/dev/null "
+            script = (f"{CURL} -Z --no-progress-meter --parallel-max {CONNECTIONS} --parallel-immediate --cacert $NODE_EXTRA_CA_CERTS -o/dev/null "
                       f"-w '%{{size_download}}\\n' 'https://{host}/together/{mib << 20}?[1-{CONNECTIONS}]' | grep -cx {mib << 20}; cat")
             return peak_mib([*ways["intercepted"][:-1], "-c", script], rig)
 

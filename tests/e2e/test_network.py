@@ -81,6 +81,18 @@ print(len(list(concurrent.futures.ThreadPoolExecutor(40).map(get, range(400)))))
     assert ctl.sh(script, "--image", "host", *allow(host)) == "400\n"
 
 
+def test_many_large_downloads_at_once(ctl, serve):
+    def handle(exchange):
+        together.wait(60)
+        exchange.reply(200, BODY[:600_000])
+
+    together = threading.Barrier(200)
+    host = serve(handle)
+    script = (f"curl -sZ --no-progress-meter --parallel-max 200 --parallel-immediate -o/dev/null -w '%{{size_download}}\\n' "
+              f"'http://{host}/?[1-200]' | uniq -c")
+    assert ctl.sh(script, "--image", "host", *allow(host)).split() == ["200", "600000"]
+
+
 def test_an_upstream_proxy_gets_names_and_one_request_at_a_time(ctl, site, serve):
     def upstream(exchange):
         asked.append((exchange.requestline, exchange.headers["Proxy-Authorization"]))

@@ -112,7 +112,7 @@ def test_codex_keeps_a_login_or_a_stored_key_outside(agent):
 def test_claude_code_in_a_terminal(agent, terminal):
     agent.script(agent.command(WORK))
     screen = terminal(agent.user)
-    screen.type("ironctl run claude --allowedTools Bash")
+    screen.type("ironctl run claude --permission-mode default --allowedTools Bash")
     screen.wait_for("all of this runs in gVisor")
     assert "\x1b[38;" in screen.screen("-e")
     screen.tmux("resize-window", "-x", "80")
@@ -196,6 +196,28 @@ def test_ctrl_z_stops_the_program_and_ironctl_with_it(user, terminal):
     screen.type("this")
     screen.wait_for("got this")
     screen.wait_for("code 3")
+
+
+def test_a_program_that_reads_keys_gets_no_signal_for_them(user, terminal):
+    screen = terminal(user)
+    user.put("keys", """trap 'echo signal $((n += 1))' INT; trap 'echo stop' TSTP
+stty raw -echo; echo ready; head -c3 | od -An -tx1; stty -raw; echo cooked; sleep 60; echo code $?""")
+    screen.type("ironctl run -- sh keys")
+    screen.wait_for("ready")
+    screen.press("C-c", "C-z", "C-\\")
+    screen.wait_for("cooked")
+    assert "03 1a 1c" in screen.screen() and "signal" not in screen.screen() and "stop" not in screen.screen()
+    screen.press("C-c")
+    screen.wait_for("code 130")
+
+
+def test_dev_tty_is_the_commands_own_terminal(user, terminal):
+    screen = terminal(user)
+    screen.type("ironctl exec --profile agent --shared -t -c 'tty; read x </dev/tty >/dev/null; echo got $x >/dev/tty' </dev/tty")
+    screen.wait_for("/dev/pts/")
+    assert user.run("exec", "--profile", "agent", "--shared", "-c", "echo intruder >/dev/tty").returncode != 0
+    screen.type("this")
+    screen.wait_for("got this")
 
 
 def test_with_no_terminal_streams_and_code_pass_and_the_copy_is_kept(user):

@@ -93,13 +93,15 @@ def test_claudes_hooks_and_servers_stay_on_the_host_and_no_command_passes_for_on
     agent.script(agent.command(hook), agent.command(f"export CLAUDE_PROJECT_DIR=$PWD; cd /; {hook} #"),
                  agent.command(f"true' && pwd -P >| {user.user_home}/chosen-cwd"), ["ToolSearch", {"query": "select:Monitor"}],
                  ["Monitor", monitor], agent.command("until [ -s watched ]; do sleep 0.1; done; sleep 99 | cat", timeout=4000),
-                 ["ToolSearch", {"query": "select:mcp__ironclaw__sandbox_exec"}], agent.command("pkill sleep; cat watched"))
+                 ["ToolSearch", {"query": "select:mcp__ironclaw__sandbox_exec"}],
+                 agent.command(f"pkill sleep; head -1 watched; wc -l <{user.user_home}/ran"))
     # Even where the variable that marks a hook is set for everything.
     user.env["CLAUDE_PROJECT_DIR"] = str(user.project)
     results = agent.on_host()
     assert "sandbox_exec" in results[6] and "Starting gVisor" in results[7]
     assert set((user.user_home / "ran").read_text().split()) == {"hook"} and not (user.user_home / "chosen-cwd").exists()
-    assert all("Read-only file system" in result for result in results[:2]), results
+    # The two commands and the monitor wrote to a file of that name in the sandbox's own /tmp.
+    assert results[7].splitlines()[1] == "3"
 
 
 @pytest.mark.parametrize("name", USERS)
