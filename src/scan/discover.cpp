@@ -37,12 +37,13 @@ bool may_define_workloads(std::string_view name) {
 
 // Most of a repository's YAML and JSON is about other things, and need not even be well formed.
 bool has_marker(std::string_view text) {
-  for (const Source& source : all_sources()) {
-    for (const std::string_view marker : source.markers) {
-      if (::memmem(text.data(), text.size(), marker.data(), marker.size()) != nullptr) return true;
-    }
-  }
-  return false;
+  const auto is_there = [&](std::string_view marker) {
+    return ::memmem(text.data(), text.size(), marker.data(), marker.size()) != nullptr;
+  };
+  return std::ranges::any_of(all_sources(), [&](const Source& source) {
+    return std::ranges::any_of(source.markers, is_there) &&
+           (source.second_markers.empty() || std::ranges::any_of(source.second_markers, is_there));
+  });
 }
 
 class Explorer {
@@ -58,9 +59,31 @@ class Explorer {
     for (const std::string& file : files_) {
       if (!failed_.contains(file) && !is_claimed(file)) attempt(file, [&] { read(file); });
     }
-    // Their code is never run, so only a plan or an export that lies here too can speak for them.
+    require_plans();
+    return std::move(found_);
+  }
+
+ private:
+  // The code of Terraform and Pulumi is never run, so only a plan or an export can speak for it. Each
+  // resource in those speaks for one declaration: that in its own folder, or else any one.
+  void require_plans() {
+    const auto take = [&](const std::string& file, const std::string& declared, bool from_anywhere) {
+      const std::string folder = clean(directory_of(file));
+      const auto found = std::ranges::find_if(planned_[declared], [&](const auto& resource) {
+        return from_anywhere || resource.first == folder ||
+               (declared == "pulumi" && is_within(resource.first, folder));
+      });
+      if (found == planned_[declared].end()) return false;
+      planned_[declared].erase(found);
+      return true;
+    };
+    std::set<std::pair<std::string, std::string>> met;
+    std::erase_if(declarations_, [&](const auto& each) {
+      return !met.emplace(directory_of(each.first), each.second).second ||
+             take(each.first, each.second, false);
+    });
     for (const auto& [file, declared] : declarations_) {
-      if (spoken_for_.contains(declared) || !failed_.insert(file).second) continue;
+      if ((declared != "pulumi" && take(file, declared, true)) || !failed_.insert(file).second) continue;
       found_.faults.push_back(
           declared == "pulumi"
               ? file +
@@ -69,10 +92,8 @@ class Explorer {
               : fmt::format("{}: {} is in no plan or state here. Make one with `terraform plan -out=tfplan`",
                             file, quote(declared)));
     }
-    return std::move(found_);
   }
 
- private:
   void attempt(const std::string& file, const std::function<void()>& work) {
     try {
       work();
@@ -99,8 +120,13 @@ class Explorer {
       if (name == "kustomize") note_references(*document, file);
     });
     if (name != "helm") return;
-    for (const char* part : {"templates", "charts", "ci", "values.yaml", "values.schema.json"})
-      claimed_.insert(clean(folder + part));
+    for (const char* part : {"templates", "charts"}) claimed_.insert(clean(folder + part));
+    for (const std::string& directory : {clean(folder), clean(folder + "ci")}) {
+      for (const std::string& entry : list_dir_if_readable(directory)) {
+        if (contains(entry, "values") && is_document_name(entry))
+          claimed_.insert(path_below(directory, entry));
+      }
+    }
   }
 
   void note_references(const Node& kustomization, const std::string& file) {
@@ -152,10 +178,11 @@ class Explorer {
     return false;
   }
 
-  void keep(const Source& source, Workloads& workloads) {
-    if (source.name == "pulumi") spoken_for_.emplace(source.name);
-    for (const Posture& posture : workloads.since(0)) {
-      if (source.name == "terraform") spoken_for_.insert(terraform_declaration_of(posture.target));
+  void keep(const Source& source, const std::string& file, Workloads& workloads) {
+    if (source.name == "pulumi") planned_["pulumi"].emplace(clean(directory_of(file)), "");
+    for (const Posture& posture : source.name == "terraform" ? workloads.since(0) : std::span<Posture>()) {
+      const std::string address = terraform_address_of(posture.target);
+      planned_[terraform_declaration_of(address)].emplace(clean(directory_of(file)), address);
     }
     if (found_.postures.size() + workloads.size() > kMaxContainers)
       throw Error(fmt::format("more than the limit of {} containers", kMaxContainers));
@@ -165,7 +192,7 @@ class Explorer {
   void load(const Source& source, const std::string& file) {
     Workloads workloads(source.name);
     source.load(file, request_, workloads);
-    keep(source, workloads);
+    keep(source, file, workloads);
   }
 
   void read(const std::string& file) {
@@ -173,10 +200,13 @@ class Explorer {
     if (const Source* source = owner_of_name(name)) return load(*source, file);
     if (name == "Pulumi.yaml" || name == "Pulumi.yml") declarations_.emplace_back(file, "pulumi");
     const std::string text = decode_text_file(read_regular_file(file));
-    if (name.ends_with(".tf") || name.ends_with(".tofu")) {
-      for (const std::string& declared : declared_terraform_workloads(text))
+    // Any other template may be of a file in any language.
+    const bool is_document = !name.ends_with(".template") || contains(text, "AWS::") ||
+                             is_document_name(name.substr(0, name.rfind('.')));
+    if (name.ends_with(".tf") || name.ends_with(".tofu") || name.ends_with(".tf.json")) {
+      for (const std::string& declared : declared_terraform_workloads(text, file))
         declarations_.emplace_back(file, declared);
-    } else if (name.ends_with(".template") ? contains(text, "AWS::") && has_marker(text) : has_marker(text)) {
+    } else if (is_document && has_marker(text)) {
       read_by_content(file, text);
     }
   }
@@ -192,7 +222,7 @@ class Explorer {
     });
     for (auto& [source, workloads] : by_source) {
       if (source->read == nullptr) source->load(file, request_, workloads);
-      keep(*source, workloads);
+      keep(*source, file, workloads);
     }
   }
 
@@ -204,7 +234,7 @@ class Explorer {
   std::set<std::string> failed_;
   // What files of Terraform and Pulumi declare, and what of it plans and exports have shown.
   std::vector<std::pair<std::string, std::string>> declarations_;
-  std::set<std::string> spoken_for_;
+  std::map<std::string, std::set<std::pair<std::string, std::string>>> planned_;  // folders and addresses
   Discovery found_;
 };
 

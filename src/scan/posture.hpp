@@ -39,7 +39,7 @@ using Advice = std::array<std::string_view, kAxes>;
 // Where a container stands in a Kubernetes manifest.
 struct PodAddress {
   std::string head;  // the YAML that names the workload in a patch
-  std::string_view spec_path;
+  std::string spec_path;
   std::string_view list;
   bool host_process = false;
   bool host_fields_absent = false;

@@ -22,6 +22,10 @@ BEST = f"FROM alpine:3@sha256:{'a' * 64} AS base\nHEALTHCHECK --interval=5s CMD 
     ("ENV A=1 \\\n# why\n  DB_PASSWORD=hunter2", {"secrets": 0}),
     ("ENV api_key hunter2 again", {"secrets": 0}),
     ("ARG NPM_TOKEN=hunter2", {"secrets": 0}),
+    ("ENV STRIPE_KEY=sk_live_hunter2", {"secrets": 0}),
+    ("ENV DATABASE_URL=postgres://u:hunter2@db/x", {"secrets": 0}),
+    ('ENV DB_PASSWORD="hunter2$word"', {"secrets": 0}),
+    ("ENV MAX_TOKEN_LENGTH=512 TOKEN_URL=https://a.test/t REPO=ssh://git@a.test:22/r DB=postgres://u:$PASS@db", {}),
     ("ENV TOKEN=${TOKEN:-hunter2}", {"secrets": 0}),
     ("ARG TOKEN\nENV TOKEN=$TOKEN PASSWORD_FILE=/p GPG_KEY=AB12 TOKENIZERS_PARALLELISM=2 SECRET=''", {}),
     ("ADD a.tar /", {"add": 8}),
@@ -34,7 +38,7 @@ BEST = f"FROM alpine:3@sha256:{'a' * 64} AS base\nHEALTHCHECK --interval=5s CMD 
     ("RUN apt-get install -y curl && rm -rf /var/lib/apt/lists/* && apk --no-cache add a; dnf install a; dnf clean all", {}),
     ("RUN --mount=type=cache,target=/var/cache/apk apk add curl", {}),
     ("FROM debian AS build\nRUN apt install gcc\nFROM base", {}),
-], ids=range(26))
+], ids=range(30))
 def test_points(me, more, lost):
     report = me.json("scan", "--dockerfile", me.write("Dockerfile", BEST + more), "--fix")
     assert {each["key"].removeprefix("dockerfile."): each["score"] for each in report["dimensions"]

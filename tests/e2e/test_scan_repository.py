@@ -6,7 +6,7 @@ import os
 import pytest
 import yaml
 
-from scanning import pod, refusal, score, scores
+from scanning import container, pod, refusal, score, scores
 from test_scan_cloud import TERRAFORM_TASK, plan
 
 SERVICE = {"image": "app", "user": "1000", "cap_drop": ["ALL"], "read_only": True, "network_mode": "none"}
@@ -38,7 +38,8 @@ def test_other_files_are_left_alone(repo):
     for name, text in {"tsconfig.json": '{"paths": {"containers/*": [],, ', "empty.yaml": "", "node_modules/x/pod.yaml": weak,
                        ".git/pod.yaml": weak, "pod.txt": weak, ".gitlab-ci.yml": "services: [docker:dind]",
                        "ci.yml": "jobs: {a: {services: {db: {image: x}}}}", "Dockerfile.dockerignore": "*",
-                       "Containerfile.5.gz": "\0", "dockerfile.go": "package x",
+                       "Containerfile.5.gz": "\0", "dockerfile.go": "package x", "dockerfile.py": "from a import b",
+                       "appsettings.json": '{"services": {"a": 1,}, // why\n}', "values-prod.yaml": "services: {a: {image: {tag: 1}}}",
                        "main.tf": 'resource "aws_s3_bucket" "a" {}'}.items():
         repo.write(f"repo/{name}", text)
     os.mkfifo(repo.cwd / "pipe.yaml")
@@ -86,3 +87,30 @@ def test_a_plan_speaks_only_for_its_own_resources(repo):
     assert score(repo, ".") == 89
     repo.write("repo/other/main.tf", 'resource "aws_ecs_task_definition" "worker" {\r\n}\r\n')
     assert "other/main.tf: 'aws_ecs_task_definition.worker' is in no plan" in refusal(repo, ".")
+    repo.write("repo/other/main.tf", 'resource "aws_ecs_task_definition" "web" {\n}\n')
+    assert "'aws_ecs_task_definition.web' is in no plan" in refusal(repo, ".")
+
+
+WEAK_POD = pod(hostPID=True)["spec"]
+CUSTOM = {"apiVersion": "example.com/v1", "kind": "Thing", "metadata": {"name": "t"}}
+
+
+@pytest.mark.parametrize("name, content", [
+    ("job.yaml", CUSTOM | {"spec": {"jobTargetRef": {"template": {"spec": WEAK_POD}}}}),
+    ("job.yaml", CUSTOM | {"spec": {"roles": [{"template": {"spec": WEAK_POD}}]}}),
+    ("job.yaml", CUSTOM | {"apiVersion": "tekton.dev/v1", "kind": "Task", "spec": {"steps": [{"image": "a"}]}}),
+    ("pod.yaml.template", pod(hostPID=True)),
+    ("socket.yaml", pod(volumes=[{"name": "v", "hostPath": {"path": "${SOCKET}"}}],
+                        containers=[container() | {"volumeMounts": [{"name": "v", "mountPath": "/v"}]}])),
+    ("prod.yaml", {"services": {"web": {"privileged": True}}}),
+    ("compose-prod.yaml", {"services": {"web": {"user": "root"}}}),
+    ("main.tf.json", {"resource": {"aws_ecs_task_definition": {"web": {}}}}),
+    ("plan.json", plan("kubectl_manifest", {"yaml_body": yaml.safe_dump(pod(hostPID=True))})),
+    ("stack.json", {"Resources": {"Job": {"Type": "AWS::Batch::JobDefinition"}}}),
+    ("Dockerfile.go", "# Builds it.\nFROM golang\n"), ("api-Dockerfile", "FROM alpine\n")])
+def test_no_gate_passes_over_a_weak_workload_beside_good_ones(repo, name, content):
+    repo.write("repo/compose.yaml", yaml.safe_dump({"services": {"web": SERVICE}}))
+    assert repo.run("scan", ".", "--min-score", "89").returncode == 0
+    repo.write(f"repo/{name}", content if isinstance(content, str) else json.dumps(content))
+    done = repo.run("scan", ".", "--min-score", "89")
+    assert done.returncode == (2 if name == "main.tf.json" else 1) and name in done.stdout + done.stderr

@@ -34,6 +34,8 @@ void read_stack_resources(const Node& resources, Workloads& found) {
       read_task_definition(*hide_expressions(properties, intrinsic_in), name, found);
     } else if (type == "AWS::AppRunner::Service") {
       add_app_runner_service(name, resource->place, found);
+    } else if (type == "AWS::Batch::JobDefinition") {
+      found.add_unseen(name, resource->place, fmt::format("resources of the type {} are not read", type));
     } else if (type == "AWS::CloudFormation::Stack" || type == "AWS::Serverless::Application") {
       found.note("The template has a nested stack, which is graded only where its own template is scanned.");
     }
@@ -65,7 +67,7 @@ Source cloudformation_source() {
           .wanted = "AWS::ECS::TaskDefinition or AWS::AppRunner::Service",
           .read = read_stack_template,
           .load = load_stack_templates,
-          .markers = {"AWS::ECS::TaskDefinition", "AWS::AppRunner::Service"},
+          .markers = {"AWS::ECS::TaskDefinition", "AWS::AppRunner::Service", "AWS::Batch::JobDefinition"},
           .owns_document = is_stack_template};
 }
 

@@ -195,37 +195,47 @@ std::string override_beside(const std::string& path) {
 }
 
 bool is_compose_name(std::string_view name) {
-  return (name.starts_with("compose.") || name.starts_with("docker-compose")) &&
+  return (name.starts_with("compose.") || name.starts_with("compose-") ||
+          name.starts_with("docker-compose")) &&
          (name.ends_with(".yaml") || name.ends_with(".yml"));
 }
 
+// A chart's values often have an image too, as a map.
 bool is_whole_service(const Node& service) {
-  return service.peek("image") || service.peek("build") || service.peek("extends");
+  return service.peek("image").kind == Node::Kind::kText || service.peek("build") || service.peek("extends");
 }
 
+constexpr std::array<std::string_view, 7> kWeakeningKeys{"privileged", "cap_add",      "network_mode",  "pid",
+                                                         "ipc",        "security_opt", "use_api_socket"};
+
 bool is_compose_document(const Node& document) {
-  const Node::Members& services = document.peek("services").members;
-  return !document.peek("kind") && std::any_of(services.begin(), services.end(), [](const auto& each) {
-    return is_whole_service(*each.second);
-  });
+  return !document.peek("kind") &&
+         std::ranges::any_of(document.peek("services").members, [](const auto& each) {
+           return is_whole_service(*each.second) ||
+                  std::ranges::any_of(kWeakeningKeys,
+                                      [&](std::string_view key) { return bool(each.second->peek(key)); });
+         });
 }
 
 // The compose.yaml that a file such as compose.prod.yaml only amends, if it does.
 std::optional<std::string> amended_by(const std::string& path, std::set<std::string>& amended_services) {
-  const size_t name = path.rfind('/') + 1;
-  const std::string stem = path.substr(0, path.find('.', name));
-  if (stem.size() == path.rfind('.') || !is_compose_name(path.substr(name))) return std::nullopt;
-  bool partial = contains(path.substr(name), ".override.");
+  const std::string folder = path.substr(0, path.rfind('/') + 1);
+  std::vector<std::string> bases;
+  for (const char* name : {"compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml"}) {
+    if (folder + name == path) return std::nullopt;
+    if (exists(folder + name)) bases.push_back(folder + name);
+  }
+  if (bases.empty()) return std::nullopt;
+  bool partial = contains(path.substr(folder.size()), ".override.");
   read_documents(read_input(path), path, [&](const NodePtr& document) {
     for (const auto& [service, definition] : (*document)["services"].map()) {
       amended_services.insert(service);
       partial = partial || !is_whole_service(*definition);
     }
   });
-  for (const char* ending : {".yaml", ".yml"}) {
-    if (partial && exists(stem + ending)) return stem + ending;
-  }
-  return std::nullopt;
+  // Where both are there, docker-compose.prod.yml belongs to docker-compose.yml.
+  const bool by_docker = path.compare(folder.size(), 7, "docker-") == 0;
+  return partial ? std::optional(by_docker ? bases.back() : bases.front()) : std::nullopt;
 }
 
 void choose_services(std::vector<std::string>& names, const std::string& file, const Request& request) {
@@ -260,6 +270,8 @@ void load_compose(const std::string& path, const Request& request, Workloads& fo
 }  // namespace
 
 Source compose_source() {
+  std::vector<std::string_view> keys{"image", "build", "extends"};
+  keys.insert(keys.end(), kWeakeningKeys.begin(), kWeakeningKeys.end());
   return {.name = "compose",
           .value_name = "FILE",
           .help = "Grade a Compose file; - is stdin",
@@ -267,7 +279,8 @@ Source compose_source() {
           .load = load_compose,
           .owns_name = is_compose_name,
           .markers = {"services:", "\"services\""},
-          .owns_document = is_compose_document};
+          .owns_document = is_compose_document,
+          .second_markers = std::move(keys)};
 }
 
 }  // namespace ironctl::scan

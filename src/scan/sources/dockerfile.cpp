@@ -120,7 +120,9 @@ class DockerfileReader {
                                       ? written->substr(fallback + 2, written->rfind('}') - fallback - 2)
                                       : "";
       // The value is never shown, as a report may be posted in public.
-      if (!literal.starts_with('$') && looks_secret(name, literal))
+      if ((!literal.starts_with('$') && looks_secret(name, literal)) ||
+          (is_unresolved(value) && value.size() > 1 && !value.starts_with(kUnresolved) &&
+           !contains(value, "/") && looks_secret(name, value)))
         lower(secrets_, Practice::kBroken,
               fmt::format("{} gives {} a literal value", step.keyword, quote(name)));
       if (step.keyword == "ENV") changes.emplace_back(name, value);
@@ -192,18 +194,36 @@ class DockerfileReader {
   Fact<Practice> modes_{Practice::kFollowed, "no chmod lets everybody write"};
 };
 
-bool is_dockerfile_name(std::string_view name) {
-  if (!contains(name, "ockerfile") && !contains(name, "ontainerfile")) return false;
+bool is_surely_dockerfile(std::string_view name) {
   const std::string ending = to_lower(name.substr(name.rfind('.') + 1));
-  if (ending == "dockerfile" || ending == "containerfile") return true;
-  // Dockerfile.dev is one, but not a template of one, a page about one, or the ignore file beside one.
-  return (name.starts_with("Dockerfile") || name.starts_with("Containerfile")) &&
-         (contains(name, "file.") || contains(name, "file-") || contains(name, "file_")) &&
+  return ending == "dockerfile" || ending == "containerfile";
+}
+
+// Dockerfile.dev may be one, but not a template of one, a page about one, or the ignore file beside one.
+bool is_dockerfile_name(std::string_view name) {
+  return (contains(name, "ockerfile") || contains(name, "ontainerfile")) &&
          !contains(
              " dockerignore gz md txt rst html j2 jinja jinja2 tmpl tpl template in erb bak orig json yaml "
-             "yml "
-             "c cpp cs go java js kt py rb rs sh ts ",
-             " " + ending + " ");
+             "yml ",
+             " " + to_lower(name.substr(name.rfind('.') + 1)) + " ");
+}
+
+// Only that tells Dockerfile.go, which builds Go, from a program about Dockerfiles.
+bool starts_like_dockerfile(const std::string& file) {
+  for (const std::string& text : split(decode_text_file(read_regular_file(file)), '\n')) {
+    const std::string line = to_lower(trim(text));
+    if (!line.empty() && !line.starts_with('#'))
+      return (line.starts_with("from ") && !contains(line, " import ")) || line.starts_with("arg ");
+  }
+  return false;
+}
+
+void load_dockerfiles(const std::string& path, const Request& request, Workloads& found) {
+  for (const std::string& file : files_at(path, is_dockerfile_name, request)) {
+    const bool named = file == path && !request.discovered;
+    if (named || is_surely_dockerfile(base_name(file)) || starts_like_dockerfile(file))
+      found.add(DockerfileReader(file).read());
+  }
 }
 
 }  // namespace
@@ -212,11 +232,7 @@ Source dockerfile_source() {
   return {.name = "dockerfile",
           .help = "Grade the Dockerfiles that are given as targets; - is stdin",
           .wanted = "Dockerfile",
-          .load =
-              [](const std::string& path, const Request& request, Workloads& found) {
-                for (const std::string& file : files_at(path, is_dockerfile_name, request))
-                  found.add(DockerfileReader(file).read());
-              },
+          .load = load_dockerfiles,
           .owns_name = is_dockerfile_name};
 }
 

@@ -59,10 +59,22 @@ bool looks_secret(std::string_view name, std::string_view value) {
   std::replace_if(
       lower.begin(), lower.end(), [](char c) { return c == '-' || c == '.'; }, '_');
   const ShellWords parts = split(lower, '_');
-  // These say where a secret is, or whether one is used.
-  if (parts.empty() || is_listed(" file path dir ", parts.back()) || value.empty() ||
-      value.starts_with("/run/secrets/") || is_listed(" true false yes no on off 0 1 ", to_lower(value)))
+  // The password in a URL.
+  if (const size_t start = value.find("://"); start != std::string_view::npos) {
+    const std::string_view authority = value.substr(start + 3, value.find('/', start + 3) - start - 3);
+    const size_t at = authority.rfind('@');
+    return at != std::string_view::npos && at > 0 && authority.find(':') < at - 1;
+  }
+  // These say where a secret is, what it is like, or whether one is used.
+  if (parts.empty() ||
+      is_listed(" file path dir url length size ttl expiry name header type ", parts.back()) ||
+      value.empty() || value.starts_with("/run/secrets/") ||
+      is_listed(" true false yes no on off 0 1 ", to_lower(value)))
     return false;
+  for (const std::string_view prefix :
+       {"sk_live_", "sk-", "ghp_", "github_pat_", "glpat-", "xoxb-", "AKIA"}) {
+    if (value.starts_with(prefix) && is_listed(" key id ", parts.back())) return true;
+  }
   for (size_t i = 0; i < parts.size(); ++i) {
     for (const char* ending : {"password", "passwd", "passphrase", "secret", "token", "credential",
                                "credentials", "apikey", "accesskey", "privatekey", "secretkey"}) {

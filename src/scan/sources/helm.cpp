@@ -1,4 +1,6 @@
 #include "base/files.hpp"
+#include "base/text.hpp"
+#include "scan/input/documents.hpp"
 #include "scan/input/walk.hpp"
 #include "scan/sources/helpers.hpp"
 #include "scan/sources/pod.hpp"
@@ -34,6 +36,12 @@ void load_chart(const std::string& path, const Request& request, Workloads& foun
     const std::string_view named = part.starts_with(kHeading) ? part.substr(kHeading.size()) : "";
     rest.remove_prefix(part.size());
     read_generated(read_manifest, part, template_file(chart, named.substr(0, named.find('\n'))), found);
+  }
+  if (found.size() > 0 || !request.discovered || !exists(path_below(chart, "templates"))) return;
+  for (const std::string& file : find_files(path_below(chart, "templates"), is_document_name, {})) {
+    if (contains(read_regular_file(file), "containers:"))
+      return found.add_unseen(chart, whole_file(file),
+                              "the default values render no workload; use --helm with --values");
   }
 }
 

@@ -23,7 +23,8 @@ Source kubernetes_source() {
           .wanted = "workload with containers. For a Compose file, use --compose",
           .read = read_manifest,
           .has_pods = true,
-          .markers = {"containers:", "containers :", "\"containers\"", "'containers'"},
+          .markers = {"containers:", "containers :", "\"containers\"", "'containers'", "tekton.dev/",
+                      "argoproj.io/", "HelmRelease"},
           .owns_document = is_kubernetes_object};
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 
 #include "base/text.hpp"
@@ -121,13 +122,16 @@ HostPaths host_paths_of(const Node& pod) {
       throw path.place.error(fmt::format("a path is longer than {} bytes", kMaxPath));
     const Node& label = (*volume)["name"];
     const std::string& name = label.opaque ? label.written : label.text();
-    if (exposes_socket({path.value}) != Answer::kNo) {
+    // As for envsubst, or a tool that renders the manifest.
+    const std::string_view source =
+        placeholder_in(path).empty() ? std::string_view(path.value) : std::string_view(&kUnresolved, 1);
+    if (exposes_socket({std::string(source)}) != Answer::kNo) {
       paths.risky = &path;
       if (label.opaque) paths.risky_and_nameless = &path;
     }
     if (paths.by_name.count(name) >= kMaxNamesakes)
       throw volume->place.error(fmt::format("many volumes are named {}. Keep one", quote(name)));
-    paths.by_name.emplace(name, path.value);
+    paths.by_name.emplace(name, source);
   }
   return paths;
 }
@@ -161,6 +165,32 @@ std::string workload_name(const Node& object) {
       "{}/{}{}", name_at(object, "kind"),
       name_at(object, object.peek("metadata.name") ? "metadata.name" : "metadata.generateName"),
       space.empty() ? "" : " in " + space);
+}
+
+// These run containers, and have no pod spec.
+bool is_unread_kind(const Node& object) {
+  const std::string& group = object.peek("apiVersion").value;
+  const std::string& kind = object.peek("kind").value;
+  return (group.starts_with("tekton.dev/") && kind.ends_with("Task")) ||
+         (group.starts_with("argoproj.io/") && contains(kind, "Workflow")) || kind == "HelmRelease";
+}
+
+// A custom resource may keep its pods anywhere. `path` is empty below a list, where no patch can name them.
+void read_pods_below(const Node& node, const std::string& path, const Node& object, Workloads& found) {
+  const auto is_container = [](const NodePtr& item) { return item->peek("name") && item->peek("image"); };
+  if (std::ranges::any_of(node.peek("containers").items, is_container)) {
+    if (std::ranges::count(kSpecPaths, path) > 0) return;
+    return read_pod(
+        node, workload_name(object),
+        {.syntax = path.empty() ? Syntax::kAdvised : Syntax::kKubernetes, .pod = {patch_head(object), path}},
+        found);
+  }
+  for (const NodePtr& item : node.items) read_pods_below(*item, "", object, found);
+  for (const auto& [key, member] : node.members) {
+    if (member->kind == Node::Kind::kText) continue;
+    const bool nameable = !path.empty() && percent_encoded(key) == key && !contains(key, ".");
+    read_pods_below(*member, nameable ? fmt::format("{}.{}", path, key) : "", object, found);
+  }
 }
 
 }  // namespace
@@ -203,9 +233,15 @@ void read_manifest(const Node& object, Workloads& found) {
     const Node& containers = pod.peek("containers");
     if (!pod.opaque && (!containers.items.empty() || (containers && (is_built_in(object) || path != "spec") &&
                                                       !containers.list().empty())))
-      read_pod(pod, workload_name(object), {.syntax = Syntax::kKubernetes, .pod = {patch_head(object), path}},
-               found);
+      read_pod(pod, workload_name(object),
+               {.syntax = Syntax::kKubernetes, .pod = {patch_head(object), std::string(path)}}, found);
   }
+  if (is_unread_kind(object))
+    return found.add_unseen(workload_name(object), object.place,
+                            fmt::format("the kind {} is not read", quote(kind.value)));
+  // A policy holds patterns of pods, and runs none.
+  if (!kind.value.ends_with("Policy") && !object.peek("spec").opaque)
+    read_pods_below(object.peek("spec"), "spec", object, found);
   for (const NodePtr& item : object.peek("items").items) read_manifest(*item, found);
   if (kind.value != "Template") return;
   // OpenShift's, whose parameters are given when it is processed.

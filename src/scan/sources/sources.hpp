@@ -44,6 +44,8 @@ struct Source {
   bool (*owns_name)(std::string_view name) = nullptr;
   std::vector<std::string_view> markers;
   bool (*owns_document)(const Node& document) = nullptr;
+  // Where the markers are everyday words, the file must have one of these too.
+  std::vector<std::string_view> second_markers;
 };
 
 // Where two could own a document, the earlier does.

@@ -84,6 +84,14 @@ void read_terraform_manifest(const TerraformResource& resource, Workloads& found
   for (Posture& posture : found.since(first)) posture.target.insert(0, resource.address + ", ");
 }
 
+void read_terraform_yaml(const TerraformResource& resource, Workloads& found) {
+  const Node& body = (*resource.values)["yaml_body"];
+  if (body.opaque) return found.add_unseen(resource.address, body.place, body.describe());
+  const size_t first = found.size();
+  read_generated(read_manifest, body.text(), *body.place.file, found);
+  for (Posture& posture : found.since(first)) posture.target.insert(0, resource.address + ", ");
+}
+
 void read_terraform_task(const TerraformResource& resource, Workloads& found) {
   read_task_definition(*resource.values, resource.address, found);
 }
@@ -110,11 +118,13 @@ TerraformReader terraform_reader(std::string_view type) {
             "kubernetes_replication_controller kubernetes_job kubernetes_cron_job "))
     return read_terraform_pod;
   if (type == "kubernetes_manifest") return read_terraform_manifest;
+  if (type == "kubectl_manifest") return read_terraform_yaml;
   if (type == "aws_ecs_task_definition") return read_terraform_task;
   if (type == "aws_apprunner_service") return read_terraform_app_runner;
-  if (among(" helm_release docker_container docker_service nomad_job google_cloud_run_service "
-            "google_cloud_run_v2_service "
-            "google_cloud_run_v2_job azurerm_container_group azurerm_container_app "))
+  if (among(
+          " helm_release docker_container docker_service nomad_job google_cloud_run_service "
+          "google_cloud_run_v2_service "
+          "google_cloud_run_v2_job azurerm_container_group azurerm_container_app aws_batch_job_definition "))
     return read_terraform_unseen;
   return nullptr;
 }
@@ -172,6 +182,8 @@ void read_state_file(const Node& state, Workloads& found) {
 void read_terraform(const Node& document, Workloads& found) {
   if (document.peek("errored").value == "true")
     throw document.place.error("planning failed, so the plan is incomplete. Plan again");
+  if (!document.peek("planned_values"))
+    found.note("A state shows what was last applied. To grade the files as they are now, scan a plan.");
   if (document.peek("lineage")) return read_state_file(document, found);
   UnknownsByAddress unknowns;
   for (const NodePtr& change : document.peek("resource_changes").items) {
@@ -224,19 +236,27 @@ void load_terraform(const std::string& path, const Request& request, Workloads& 
 
 }  // namespace
 
-std::vector<std::string> declared_terraform_workloads(std::string_view hcl) {
+std::vector<std::string> declared_terraform_workloads(std::string_view text, const std::string& file) {
   std::vector<std::string> declared;
-  for (const std::string& line : split(hcl, '\n')) {
+  const auto declare = [&](const std::string& type, const std::string& name) {
+    if (terraform_reader(type) != nullptr && (!type.ends_with("_manifest") || contains(text, "containers")))
+      declared.push_back(type.ends_with("_manifest") ? type : type + "." + name);
+  };
+  if (file.ends_with(".json")) {
+    const NodePtr document = read_json(text, file);
+    for (const auto& [type, resources] : document->peek("resource").members) {
+      for (const auto& resource : resources->members) declare(type, resource.first);
+    }
+    return declared;
+  }
+  for (const std::string& line : split(text, '\n')) {
     const std::vector<std::string> parts = split(line, '"');
-    if (parts.size() < 4 || trim(parts[0]) != "resource") continue;
-    const TerraformReader read = terraform_reader(parts[1]);
-    if (read == read_terraform_manifest && contains(hcl, "containers")) declared.push_back(parts[1]);
-    if (read != nullptr && read != read_terraform_manifest) declared.push_back(parts[1] + "." + parts[3]);
+    if (parts.size() >= 4 && trim(parts[0]) == "resource") declare(parts[1], parts[3]);
   }
   return declared;
 }
 
-std::string terraform_declaration_of(std::string_view target) {
+std::string terraform_address_of(std::string_view target) {
   std::string bare;
   bool in_index = false;
   for (const char c : target) {
@@ -244,10 +264,14 @@ std::string terraform_declaration_of(std::string_view target) {
     in_index = c == '[' || (in_index && c != ']');
     if (!in_index && c != ']') bare += c;
   }
-  const std::vector<std::string> parts = split(bare, '.');
-  if (parts.size() < 2) return bare;
+  return bare;
+}
+
+std::string terraform_declaration_of(const std::string& address) {
+  const std::vector<std::string> parts = split(address, '.');
+  if (parts.size() < 2) return address;
   const std::string& type = parts[parts.size() - 2];
-  return type == "kubernetes_manifest" ? type : type + "." + parts.back();
+  return type.ends_with("_manifest") ? type : type + "." + parts.back();
 }
 
 Source terraform_source() {
