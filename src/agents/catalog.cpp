@@ -8,10 +8,12 @@ namespace ironctl::agents {
 namespace {
 
 constexpr std::array kAgents{
-    Agent{"claude", "claude-code", "claude", prepare_claude, contain_claude, true},
-    Agent{"codex", "codex", "codex", prepare_codex, contain_codex, true},
+    Agent{"claude", "claude-code", "claude", prepare_claude, contain_claude, true,
+          ".claude/settings.json .claude/settings.local.json"},
+    Agent{"codex", "codex", "codex", prepare_codex, contain_codex, true, ".codex/config.toml"},
     Agent{"gemini", "gemini", "gemini", prepare_gemini, contain_gemini, true},
-    Agent{"opencode", "opencode", "opencode", prepare_opencode, contain_opencode, true},
+    Agent{"opencode", "opencode", "opencode", prepare_opencode, contain_opencode, true,
+          "opencode.json opencode.jsonc .opencode/opencode.json .opencode/opencode.jsonc"},
     Agent{"copilot", "copilot", "copilot", prepare_copilot, contain_copilot, false},
     Agent{"cursor", "cursor", "", nullptr, contain_cursor, false},
     Agent{"vscode", "vscode", "", nullptr, contain_vscode, false},

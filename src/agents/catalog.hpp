@@ -19,6 +19,8 @@ struct Agent {
   void (*contain)(Setup&);
   // Whether `contain` has been run with the agent itself, and not only read from its docs.
   bool tested;
+  // A project's files that win over the user's settings.
+  std::string_view project_files;
 };
 
 std::span<const Agent> all_agents();

@@ -95,17 +95,32 @@ void prepare_claude(Preparation& run) {
     settings.remove({"apiKeyHelper"});
   }
   if (!has_key) use_claude_login(run, hosts);
+  for (const Node& variable : std::vector(settings.at({"env"}).items)) {
+    if (!is_credential(variable.key)) continue;
+    settings.remove({"env", variable.key});
+    run.remarks.push_back(
+        fmt::format("{0} of your settings is left out. Give it with --secret {0}@HOST", variable.key));
+  }
+  run.look_for_keys_in_project();
 
   Node chosen = claude_state_for(run, state.at({}));
   if (const std::string placeholder = run.variable(kClaudeKeys[0]); !placeholder.empty())
     chosen.add("customApiKeyResponses",
                Node::map({{"approved", Node::of(std::vector{remembered_end(placeholder)})}}));
   run.relocate(directory, ".claude");
-  run.write(".claude.json", on_one_line(chosen));
+  run.merge(".claude.json", chosen);
   run.write(".claude/settings.json", trim(settings.bytes()).empty() ? "{}" : settings.bytes());
   for (const char* name : {"CLAUDE.md", "keybindings.json", "agents", "commands", "hooks", "output-styles",
                            "rules", "skills", "plugins"})
     run.copy(fmt::format("{}/{}", directory, name), fmt::format(".claude/{}", name));
+  // The scripts of its hooks and its status line.
+  const std::string commands =
+      on_one_line(Node::map({{"", settings.at({"hooks"})}, {"", settings.at({"statusLine"})}}));
+  for (const std::string& name : list_dir_if_readable(directory)) {
+    if (!name.starts_with('.') && !name.starts_with("settings.") && name != "projects" &&
+        contains(commands, ".claude/" + name))
+      run.copy(fmt::format("{}/{}", directory, name), ".claude/" + name);
+  }
 
   run.pass_variables("ANTHROPIC_ CLAUDE_CODE_ BASH_ MAX_THINKING_ DISABLE_");
   for (const char* name : {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_AUTOUPDATER",
@@ -115,9 +130,11 @@ void prepare_claude(Preparation& run) {
   Node overrides = Node::map({{"sandbox", Node::map({{"enabled", Node::literal("false")}})},
                               {"env", Node::map({{"CLAUDE_CODE_SHELL_PREFIX", Node::of("")}})}});
   if (settings.at({"statusLine"}).is_null())
-    overrides.add("statusLine",
-                  Node::map({{"type", Node::of("command")},
-                             {"command", Node::of("echo 'ironctl: all of this runs in gVisor'")}}));
+    overrides.add(
+        "statusLine",
+        Node::map({{"type", Node::of("command")},
+                   {"command", Node::of("echo " + shell_quoted("ironctl: all of this runs in gVisor; " +
+                                                               run.credentials))}}));
   run.arguments = {"--settings", on_one_line(overrides)};
 }
 

@@ -86,7 +86,12 @@ void prepare_opencode(Preparation& run) {
       run.remarks.push_back(
           fmt::format("the host of the provider {} is not known. Give it a baseURL in {}", name, file));
     const std::string variable = variable_in(options["apiKey"].text);
-    if (variable.empty()) run.keep_outside(options["apiKey"].text, hosts);
+    if (const std::string& key = options["apiKey"].text; key.starts_with("{file:") && key.ends_with('}')) {
+      const std::string path = typed_path(key.substr(6, key.size() - 7), absolute_path("..", file));
+      run.replace(key, run.keep_outside(std::string(trim(read_file(path))), hosts));
+    } else if (variable.empty()) {
+      run.keep_outside(key, hosts);
+    }
     if (!variable.empty() || *provider.variable != '\0')
       run.keep_variable_outside(variable.empty() ? provider.variable : variable, hosts);
     if (auth[name].is_null()) continue;
@@ -119,6 +124,10 @@ void contain_opencode(Setup& setup) {
   // A single word there is the user's rule for everything, and a list of patterns would take its place.
   setup.denies_paths =
       is_open({"permission"}) && is_open({"permission", "read"}) && is_open({"permission", "edit"});
+  // Or its edit tool could give it another shell.
+  for (const char* pattern : {"*opencode.json*", "*.opencode/*", "*ironctl-shell*"}) {
+    if (setup.denies_paths) setup.set(file, {"permission", "edit", pattern}, Node::of("deny"));
+  }
   for (const std::string& pattern :
        setup.denies_paths ? setup.policy().deny_paths : std::vector<std::string>()) {
     // It compares a path from the project's root, or an absolute one, and its "*" takes slashes too.

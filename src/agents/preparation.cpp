@@ -1,6 +1,7 @@
 #include "agents/preparation.hpp"
 
 #include <fmt/core.h>
+#include <fnmatch.h>
 #include <sha2.h>
 #include <unistd.h>
 
@@ -36,7 +37,22 @@ Endpoint endpoint_of(const std::string& url) {
   return endpoint;
 }
 
+void merge_into(clients::Document& document, KeyPath& path, const Node& value) {
+  if (!value.is_map() || !document.at(path).is_map()) return document.set(path, value);
+  for (const Node& member : value.items) {
+    path.push_back(member.key);
+    merge_into(document, path, member);
+    path.pop_back();
+  }
+}
+
 }  // namespace
+
+bool is_credential(const std::string& name) {
+  return std::ranges::any_of(split(name, '_'), [](const std::string& word) {
+    return contains(" KEY APIKEY TOKEN SECRET PASSWORD PASSPHRASE CREDENTIALS HEADERS ", " " + word + " ");
+  });
+}
 
 std::string variable_or(const std::string& name, const std::string& fallback) {
   return environment_variable(name.c_str()).value_or(fallback);
@@ -78,11 +94,13 @@ std::string Preparation::keep_outside(const std::string& value, const Hosts& hos
   secret.value = value;
   secret.file = file;
   secret.keys = keys;
-  replacements_.emplace_back(value, placeholder);
+  replace(value, placeholder);
+  signs_of_keys_.push_back(value);
   return placeholder;
 }
 
 bool Preparation::keep_variable_outside(const std::string& name, const Hosts& hosts, std::string value) {
+  signs_of_keys_.insert(signs_of_keys_.end(), {name + "=", "\"" + name + "\""});
   // The user's own --secret decides.
   if (std::ranges::count(policy_.secrets, name, &Secret::name) > 0) {
     credentials = "its key stays outside";
@@ -127,12 +145,8 @@ void Preparation::pass_variables(std::string_view prefixes) {
     const std::string name = variable_name(variable);
     const std::string value = variable.substr(std::min(name.size() + 1, variable.size()));
     const auto starts_it = [&](const std::string& prefix) { return name.starts_with(prefix); };
-    const auto is_credential = [](const std::string& word) {
-      return contains(" KEY APIKEY TOKEN SECRET PASSWORD PASSPHRASE CREDENTIALS HEADERS ", " " + word + " ");
-    };
-    if (std::ranges::any_of(split(prefixes, ' '), starts_it) &&
-        std::ranges::none_of(split(name, '_'), is_credential) && !value.starts_with('/') &&
-        !value.starts_with('~'))
+    if (std::ranges::any_of(split(prefixes, ' '), starts_it) && !is_credential(name) &&
+        !value.starts_with('/') && !value.starts_with('~'))
       set(name, value);
   }
 }
@@ -151,7 +165,7 @@ clients::Document Preparation::settings(const std::string& path, std::string_vie
 }
 
 void Preparation::relocate(const std::string& directory, const std::string& name) {
-  replacements_.emplace_back(directory + "/", fmt::format("{}/{}/", kGuestHome, name));
+  replace(directory + "/", fmt::format("{}/{}/", kGuestHome, name));
 }
 
 std::string Preparation::rewritten(std::string bytes) const {
@@ -165,6 +179,43 @@ std::string Preparation::rewritten(std::string bytes) const {
 void Preparation::write(const std::string& name, std::string bytes) {
   bytes = rewritten(std::move(bytes));
   home_.put(name, sha256_of(bytes), [&] { return bytes; });
+}
+
+void Preparation::merge(const std::string& name, const Node& settings) {
+  const std::string bytes = rewritten(on_one_line(settings));
+  home_.put(name, sha256_of(bytes), [&] {
+    try {
+      clients::Document document(clients::kJson, home_.read(name).value_or("{}"));
+      KeyPath path;
+      merge_into(document, path, clients::kJson.read(bytes));
+      return document.bytes();
+    } catch (const Error& error) {
+      remarks.push_back(fmt::format("the agent's own {} starts afresh: {}", name, error.what()));
+      return bytes;
+    }
+  });
+}
+
+void Preparation::look_for_keys_in_project() {
+  const RootDir project(workspace());
+  for (const char* name :
+       {".env", ".env.local", ".envrc", ".claude/settings.json", ".claude/settings.local.json",
+        ".codex/config.toml", ".gemini/.env", ".mcp.json", "opencode.json"}) {
+    const auto hides_it = [&](const std::string& pattern) {
+      return ::fnmatch(pattern.c_str(), absolute_path(name, workspace().str()).c_str(), FNM_LEADING_DIR) ==
+                 0 ||
+             pattern.ends_with(fmt::format("**/{}", name));
+    };
+    const auto file = project.find(name);
+    if (!file || !S_ISREG(file->status.st_mode) || std::ranges::any_of(policy_.deny_paths, hides_it))
+      continue;
+    const Fd opened(::openat(file->parent.get(), file->name.c_str(), O_RDONLY | O_NOFOLLOW | O_CLOEXEC));
+    const std::string text = opened ? read_exactly(opened.get(), 64 * kKiB, name) : "";
+    if (std::ranges::any_of(signs_of_keys_, [&](const std::string& sign) { return contains(text, sign); })) {
+      credentials = fmt::format("commands can read the key in {0}, unless you add --deny-path {0}", name);
+      return;
+    }
+  }
 }
 
 void Preparation::copy(const std::string& path, const std::string& name) {

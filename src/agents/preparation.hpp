@@ -59,9 +59,14 @@ class Preparation {
   [[nodiscard]] clients::Document settings(const std::string& path, std::string_view client = {}) const;
   // In what is written from now on, this directory of the host is that one of the home.
   void relocate(const std::string& directory, const std::string& name);
+  void replace(const std::string& text, const std::string& with) { replacements_.emplace_back(text, with); }
   void write(const std::string& name, std::string bytes);
+  // For a JSON file that the agent keeps its own things in, which stay.
+  void merge(const std::string& name, const Node& settings);
   // A file or a tree. What is missing is passed over.
   void copy(const std::string& path, const std::string& name);
+  // Last of all: amends `credentials` if a file of the project, which commands can read, has a key too.
+  void look_for_keys_in_project();
 
  private:
   [[nodiscard]] std::string rewritten(std::string bytes) const;
@@ -71,8 +76,13 @@ class Preparation {
   Home& home_;
   const Locations& locations_;
   std::vector<std::pair<std::string, std::string>> replacements_;
+  // The keys, and the variables that hold them.
+  std::vector<std::string> signs_of_keys_;
   size_t files_copied_ = 0;
 };
+
+// By a variable's name.
+bool is_credential(const std::string& name);
 
 // The host's variable, or else `fallback`.
 std::string variable_or(const std::string& name, const std::string& fallback = {});

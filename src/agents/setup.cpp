@@ -9,21 +9,41 @@
 #include "base/process.hpp"
 #include "base/text.hpp"
 #include "clients/entry.hpp"
+#include "policy/resolve.hpp"
 #include "workspace/package_cache.hpp"
 
 namespace ironctl::agents {
 namespace {
 
+// A project's file that sets the same key otherwise.
+std::optional<std::string> find_override(const Agent& agent, const SettingsChange& change) {
+  const HostPath project = project_around(HostPath(current_dir()));
+  const std::vector<std::string> names = split(agent.project_files, ' ');
+  // Of two, the later one wins.
+  for (auto name = names.rbegin(); name != names.rend() && !change.appended && change.path[0] != "statusLine";
+       ++name) {
+    const std::string file = absolute_path(*name, project.str());
+    if (file == change.file) break;
+    const clients::Syntax& syntax = clients::syntax_of(file);
+    const clients::Document document(syntax, exists(file) ? read_file(file, syntax.max_bytes) : "");
+    if (!document.at(change.path).is_null() && !change.holds_in(document))
+      return fmt::format("{} overrides {}", file, join(change.path, "."));
+  }
+  return std::nullopt;
+}
+
 // The first thing that is no longer as the record has it.
-std::optional<std::string> find_lapse(const SetupRecord& record) {
+std::optional<std::string> find_lapse(const Agent& agent, const SetupRecord& record) {
   for (const std::string& file : record.own_files) {
     if (!exists(file)) return file + " is missing";
   }
   for (const SettingsChange& change : record.changes) {
     const clients::Syntax& syntax = clients::syntax_of(change.file);
     try {
-      if (!change.holds_in({syntax, read_file(change.file, syntax.max_bytes)}))
+      const clients::Document document(syntax, read_file(change.file, syntax.max_bytes));
+      if (!change.holds_in(document) || !same_value(document.at(change.path)["args"], change.value["args"]))
         return fmt::format("{} in {} has changed", join(change.path, "."), change.file);
+      if (auto overridden = find_override(agent, change)) return overridden;
     } catch (const Error& error) {
       return error.within(change.file).what();
     }
@@ -197,12 +217,16 @@ std::vector<Standing> survey_agents(const Locations& locations) {
                     agent.program.empty() ? "" : fmt::format(", or start it with `ironctl run {}`", name));
     if (chosen == nullptr) {
       if (is_installed(agent)) standings.push_back({name, "its commands run on the host", cure});
-    } else if (const auto lapse = find_lapse(*chosen)) {
+    } else if (const auto lapse = find_lapse(agent, *chosen)) {
       standings.push_back({name, "its commands may run on the host, as " + *lapse, cure});
     } else {
-      standings.push_back({name, fmt::format("its commands are contained{}{}",
-                                             chosen->project.empty() ? "" : " in " + chosen->project,
-                                             agent.tested ? "" : ", if it follows its docs")});
+      standings.push_back(
+          {name, fmt::format("its commands are contained{}{}",
+                             chosen->project.empty() ? "" : " in " + chosen->project,
+                             !agent.tested ? ", if it follows its docs"
+                             : !chosen->project.empty() && (name == "codex" || name == "gemini")
+                                 ? ", but only if you have trusted this project in it"
+                                 : "")});
     }
   }
   return standings;

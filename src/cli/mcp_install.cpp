@@ -64,6 +64,7 @@ void advise(const Client& client, const Path& project, const Launch& launch) {
     remark(
         "IRONCLAW_CONTROLPLANE_URL is set here. If the client passes it on, the server will be a thin "
         "client");
+  if (contains(client.defaults, "approve")) remark("the entry lets its tools run with no question");
   if (!client.advice.empty()) remark(client.advice);
   if (project && !client.project_advice.empty()) remark(client.project_advice);
 }

@@ -164,6 +164,7 @@ class Run {
       preparation.copy(source, HostPath(source).relative_to(HostPath(user_home())).str());
     }
     home.save();
+    preparation.look_for_keys_in_project();
     if (own_rules < policy.allow_hosts.size() + policy.forwarded.size() + policy.secrets.size() &&
         policy.network == Network::kDeny) {
       if (arguments_.has("--network"))

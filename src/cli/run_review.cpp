@@ -18,9 +18,30 @@ namespace ironctl::cli {
 namespace {
 
 constexpr size_t kMostFilesListed = 40;
+constexpr size_t kMostIgnoredListed = 5;
 
 void remove_session(const SessionDir& dir) {
   if (const Fd lock = dir.try_lock()) dir.remove();
+}
+
+// What git ignores may be work too, unless a build or a package manager makes it again.
+std::vector<std::string> ignored_work(const Review& review, const std::vector<TreeChange>& unignored) {
+  const auto is_made_again = [](const std::string& name) {
+    return contains(" node_modules .venv venv .tox target build dist .gradle .next .cache coverage ",
+                    " " + name + " ");
+  };
+  std::vector<std::string> paths;
+  for (const TreeChange& change : review.files()) {
+    if (!change.after.is_absent() && !is_in_cache(change.path) &&
+        std::ranges::none_of(change.path.parent().names(), is_made_again) &&
+        !std::ranges::binary_search(unignored, change.path, {}, &TreeChange::path))
+      paths.push_back(change.path.str());
+  }
+  if (const size_t count = paths.size(); count > kMostIgnoredListed) {
+    paths.resize(kMostIgnoredListed);
+    paths.push_back(fmt::format("and {} more", count - kMostIgnoredListed));
+  }
+  return paths;
 }
 
 std::string read_answer() {
@@ -58,12 +79,14 @@ bool review_run(const SessionDir& dir, const std::string& agent, Decision decisi
     const Review review = copy.review();
     const std::vector<TreeChange> files = unignored_files(copy, review);
     const std::vector<std::string> commits = find_unapplied_commits(copy, review);
-    const size_t ignored = review.files().size() - files.size();
+    const std::vector<std::string> ignored = ignored_work(review, files);
+    keep_session = keep_session || !ignored.empty();
     if (!files.empty() || !commits.empty()) checkpoint = copy.keep(review);
     copy.release();
-    remark(fmt::format("{} changed {} file{}{}{}", agent, files.size(), files.size() == 1 ? "" : "s",
-                       commits.empty() ? "" : ", and made commits on " + join(commits, ", "),
-                       ignored == 0 ? "" : fmt::format(". {} that git ignores are left out", ignored)));
+    remark(
+        fmt::format("{} changed {} file{}{}{}", agent, files.size(), files.size() == 1 ? "" : "s",
+                    commits.empty() ? "" : ", and made commits on " + join(commits, ", "),
+                    ignored.empty() ? "" : ". What git ignores stays in the copy: " + join(ignored, ", ")));
     for (size_t i = 0; i < std::min(files.size(), kMostFilesListed); ++i)
       print_to_stderr(summary_line(files[i], make_patch(copy, files[i])));
     if (files.size() > kMostFilesListed)

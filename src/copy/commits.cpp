@@ -253,6 +253,9 @@ class Landing {
                          (usual.name != host_.head && can_keep_name(usual));
     set_ref(is_free ? usual.name : fmt::format("{}-{}-{}", prefix, session, tip.id.substr(0, 2 * kShortId)),
             tip.id);
+    if (tip.is_branch())
+      plan_.lines.push_back(fmt::format("{:<8} the commits could not go onto {}, so merge the one above", "",
+                                        short_name(tip.name)));
   }
 
   void set_ref(const std::string& name, const std::string& id) {

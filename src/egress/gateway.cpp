@@ -196,8 +196,8 @@ Traffic Gateway::take_traffic() {
     const bool is_host = flags.starts_with("--allow-host ");
     std::string cure = (policy_.network == Network::kDeny ? "--network restricted " : "") + flags;
     if (is_host && options_.allow_options)
-      cure += fmt::format(", or ask the user to run `ironctl allow{}{}`", flags.substr(flags.find(' ')),
-                          *options_.allow_options);
+      cure += fmt::format(", or {}run `ironctl allow{}{}`", policy_.home.empty() ? "ask the user to " : "",
+                          flags.substr(flags.find(' ')), *options_.allow_options);
     traffic.notes.push_back(fmt::format("the {} {} was refused. To allow it: {}",
                                         is_host ? "connection to" : "request", what, cure));
   }

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import time
 
 from rich.console import Console
 from rich.text import Text
@@ -40,10 +41,13 @@ def run(rig: Rig) -> None:
         try:
             terminal.type("ironctl run claude 'Mend the greeting'")
             terminal.wait_for("All done.")
+            # An offer of its own covers the prompt.
+            terminal.wait_for("esc to decline")
+            time.sleep(1)
+            terminal.press("Escape")
+            terminal.wait_for("all of this runs in gVisor")
             during = terminal.tmux("capture-pane", "-pe")
-            terminal.press("C-c")
-            terminal.wait_for("Ctrl-C again")
-            terminal.press("C-c")
+            terminal.press("C-c", "C-c")
             terminal.wait_for("or discard?")
             terminal.type("a")
             terminal.wait_for("applied.")

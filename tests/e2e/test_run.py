@@ -53,7 +53,7 @@ def test_the_whole_agent_is_inside_and_cannot_read_its_key(agent):
     for request in agent.requests():
         assert KEY in request["headers"] and "MadeUp" not in request["text"] and "dear diary" not in request["text"]
     assert user.shell("git log --format=%s; git status --short --ignored") == "second\nfirst\n M README\n"
-    assert user.host(["grep", "-rlsD", "skip", "MadeUp", user.home / "state"]).stdout == "" and user.ps() == {}
+    assert user.host(["grep", "-rlsD", "skip", "MadeUp", user.home / "state"]).stdout == ""
 
 
 @each_agent("claude")
@@ -70,6 +70,23 @@ def test_its_home_lasts_and_nothing_is_written_back(agent):
     user.ok("run", "claude", "--continue", *agent.headless)
     assert agent.results() == ["the first time"]
     assert user.shell("cd; find .claude* -type f -exec sha1sum {} +") == before
+
+
+@each_agent("claude")
+def test_its_settings_bring_their_scripts_and_no_tokens_and_what_it_has_added_stays(agent):
+    user = agent.user
+    user.write("home/.claude/guard.sh", "#!/bin/sh\necho guarded >&2; exit 2\n", 0o755)
+    hooks = {"PreToolUse": [{"matcher": "Write", "hooks": [{"type": "command", "command": "~/.claude/guard.sh"}]}]}
+    user.write("home/.claude/settings.json", json.dumps({"hooks": hooks, "env": {"GITHUB_TOKEN": "hunter2", "PLAIN": "yes"}}))
+    user.put(".env", f"ANY={KEY}\n")
+    user.ok("run", "claude", "mcp", "add", "-s", "user", "mine", "--", "/bin/true")
+    state = user.user_home / ".claude.json"
+    state.write_text(state.read_text().replace("dark", "light"))
+    agent.script(agent.command("env; cat ~/.claude.json"), ["Write", {"file_path": f"{user.project}/x", "content": ""}])
+    said = user.run("run", "claude", *agent.headless).stderr
+    assert "commands can read the key in .env" in said.splitlines()[0] and "GITHUB_TOKEN" in said
+    inside, written = agent.results()
+    assert all(part in inside for part in ("PLAIN=yes", '"mine"', '"light"')) and "hunter2" not in inside and "guarded" in written
 
 
 @each_agent("claude")
@@ -129,9 +146,11 @@ def test_claude_code_in_a_terminal(agent, terminal):
     assert agent.requests() == []
     screen.press("Enter")
     screen.wait_for("All done.")
+    screen.tmux("send-keys", "-l", "never mind")
+    screen.wait_for("never mind")
     screen.press("C-c")
-    screen.wait_for("Ctrl-C again")
-    screen.press("C-c")
+    assert eventually(lambda: "never mind" not in screen.screen())
+    screen.press("C-c", "C-c")
     screen.wait_for("or discard?")
     screen.type("a")
     screen.wait_for("applied.")
@@ -173,16 +192,18 @@ def test_the_review_applies_what_it_has_shown(user, terminal):
     screen.wait_for("runs in gVisor")
     screen.type("for the program")
     screen.wait_for("or discard?")
-    assert all(part in screen.screen() for part in ("changed 2 files, and made commits on", "1 that git ignores",
+    assert all(part in screen.screen() for part in ("changed 2 files, and made commits on", "out.log",
                                                      "`ironctl allow refused.test --save`"))
     screen.type("d")
     screen.wait_for("+more")
     screen.wait_for("or discard?", 2)
     user.put("README", "Mine.\nA project.\n")
     screen.type("a")
-    screen.wait_for("applied.")
+    screen.wait_for("the copy is kept")
     assert user.shell("cat README; ls; git log -1 --format=%s") == "Mine.\nA project.\nmore\nREADME\nnew\nwork\nsecond\n"
-    assert eventually(lambda: user.ps() == {})
+    [name] = user.ps()
+    user.ok("apply", name, "out.log")
+    assert (user.project / "out.log").read_text() == "log\n"
 
 
 def test_ctrl_z_stops_the_program_and_ironctl_with_it(user, terminal):

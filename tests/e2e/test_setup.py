@@ -147,3 +147,13 @@ def test_an_editors_hook_refuses_its_shell_and_nothing_else(one_dev, name, file,
     assert "sandbox_exec" in str(json.loads(refused.stdout)) and refused.returncode == (0 if name == "cline" else 2)
     other = one_dev.host(command, input=json.dumps({"toolName": "edit", "text": f'"toolName": "{tool}"'}).encode())
     assert (other.returncode, other.stdout) == (0, "")
+
+
+@pytest.mark.parametrize("name, file, text", [
+    ("claude", ".claude/settings.json", '{"env": {"CLAUDE_CODE_SHELL_PREFIX": ""}}'),
+    ("opencode", "opencode.json", '{"shell": "/bin/bash"}'), ("codex", ".codex/config.toml", "[features]\nshell_tool = true\n")])
+def test_doctor_sees_a_project_that_overrides_the_setup(one_dev, name, file, text):
+    one_dev.ok("setup", name)
+    assert "its commands are contained" in one_dev.ok("doctor")
+    one_dev.put(file, text)
+    assert f"{file} overrides" in one_dev.ok("doctor")
