@@ -21,6 +21,7 @@ unit_tests = executable(
   'unit/sharing_test.cpp',
   'unit/supervisor_test.cpp',
   'unit/scan_test.cpp',
+  'unit/tools_test.cpp',
   'unit/wire_test.cpp',
   cpp_args: '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
   dependencies: [gtest, mcp, scan, transfer],

@@ -6,11 +6,13 @@
 #include "cli/subcommands.hpp"
 #include "policy/saved_hosts.hpp"
 #include "policy/settings.hpp"
+#include "workspace/toolchains.hpp"
 
 namespace ironctl::cli {
 namespace {
 
 std::string origin_of(const Policy& policy, const std::string& key) {
+  if (key == "toolchain_paths") return "found on this machine";
   if (!policy.origins.contains(key)) return "default";
   std::vector<std::string> origins = policy.origins.at(key);
   origins.erase(std::unique(origins.begin(), origins.end()), origins.end());
@@ -37,6 +39,10 @@ int run_show(const Arguments& arguments) {
   add("profile", {policy.profile}, policy.profile);
   for (const Setting& setting : all_settings())
     add(std::string(setting.key), setting.show(policy), typed(setting, setting.show(policy)));
+  std::vector<std::string> shown;
+  for (const Mount& mount : Toolchains::find(policy, Locations::from_environment()).mounts)
+    shown.push_back(mount.source);
+  if (!shown.empty()) add("toolchain_paths", shown, shown);
   arguments.has("--json") ? print_json(list) : print(format_table(rows));
   return 0;
 }

@@ -173,7 +173,10 @@ class Run {
     refuse_exposed_secrets(policy);
     preparation.pass_variables("COLORTERM NO_COLOR FORCE_COLOR TERM_PROGRAM");
     preparation.set("SHELL", policy.image == kHostImage && exists("/bin/bash") ? "/bin/bash" : "/bin/sh");
-    if (!installation_.directories.empty())
+    if (!installation_.directories.empty() && policy.toolchains)
+      policy.caller.variables["PATH"] =
+          join(installation_.directories, ":") + ":" + policy.caller.get("PATH");
+    else if (!installation_.directories.empty())
       preparation.set("PATH", join(installation_.directories, ":") +
                                   ":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
 

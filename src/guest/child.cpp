@@ -81,6 +81,8 @@ void Child::run() {
     require(raw_call(SYS_prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), "install a seccomp filter");
   }
   require(raw_call(SYS_chdir, plan_.request.directory.c_str()), "enter ", plan_.request.directory);
+  // The init's own needs no call, which a profile may deny.
+  if (plan_.request.umask != 022) raw_call(SYS_umask, plan_.request.umask);
   connect_stdio();
   const uint64_t no_signals = 0;
   raw_call(SYS_rt_sigprocmask, SIG_SETMASK, &no_signals, 0, sizeof no_signals);

@@ -1,6 +1,7 @@
 // PID 1 of every sandbox. Its stdin is the control socket, and its stdout may be the socket for files.
 
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -28,6 +29,21 @@ void write_unless_empty(std::string_view path, std::string_view content) {
   const Fd file(::open(std::string(path).c_str(),
                        O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0644));
   if (::write(file.get(), content.data(), content.size()) < 0) std::perror("guest init: the user's settings");
+}
+
+// No command has run yet.
+void make_link(const std::string& path, const std::string& target) {
+  for (size_t end = 0; (end = path.find('/', end + 1)) != std::string::npos;)
+    ::mkdir(path.substr(0, end).c_str(), 0755);
+  if (::symlink(target.c_str(), path.c_str()) < 0) std::perror("guest init: a symlink of the host's");
+}
+
+// gVisor boots on two CPUs at the least. Its affinity is only a number, by which programs size their pools.
+void count_cpus(uint32_t count) {
+  cpu_set_t cpus;
+  CPU_ZERO(&cpus);
+  for (uint32_t cpu = 0; cpu < count; ++cpu) CPU_SET(cpu, &cpus);
+  ::sched_setaffinity(0, sizeof cpus, &cpus);
 }
 
 class Init {
@@ -90,6 +106,7 @@ class Init {
     const ActingAsCommand rights(setup_);
     write_unless_empty(wire::kGitConfigPath, files.config);
     write_unless_empty(wire::kGitIgnorePath, files.ignore);
+    write_unless_empty(wire::kGitAttributesPath, files.attributes);
   }
 
   void write_known_hosts(const std::string& content) const {
@@ -103,6 +120,8 @@ class Init {
     setup_ = std::move(setup);
     if (setup_.live_workspace) install_git_launcher();
     network_.set_up(setup_.network, setup_.covers);
+    for (const auto& [path, target] : setup_.links) make_link(path, target);
+    if (setup_.cpus != 0) count_cpus(setup_.cpus);
     become_init(setup_);
     // A new command shares this memory until its exec, and by then has the uid of the others.
     check(::prctl(PR_SET_DUMPABLE, 0, 0, 0, 0), "protect the init's memory");
@@ -110,7 +129,7 @@ class Init {
     const wire::Report& report = commands_.emplace(link_, setup_).report();
     // Without it the filter may be refused, and the host is about to refuse this sandbox with a better
     // reason.
-    if (report.init.no_new_privileges) install_second_filter(setup_.forbid_setid);
+    if (report.init.no_new_privileges) install_second_filter(setup_);
     if (setup_.covers) files_.emplace(duplicate(STDOUT_FILENO), link_, setup_);
     write_git_files(setup_.git);
     write_known_hosts(std::exchange(setup_.network, {}).known_hosts);

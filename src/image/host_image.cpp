@@ -28,7 +28,9 @@ HostImage HostImage::survey() {
   }
   HostImage image;
   // Raise it when furnish() changes, so that the rootfs is made again.
-  std::string fingerprint = "2";
+  std::string fingerprint = "3";
+  // The packages' own settings change only with the packages.
+  fingerprint += change_stamp(status_at(AT_FDCWD, kPackageDatabase).value_or(FileStatus{}));
   for (const std::string& path : paths) {
     FileStatus status{};
     if (::lstat(path.c_str(), &status) < 0 || (status.st_mode & S_IROTH) == 0) continue;

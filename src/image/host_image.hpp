@@ -7,8 +7,10 @@
 
 namespace ironctl {
 
-// The image `host`: the host's /usr, and as little of /etc as programs need. Its rootfs has only mount
-// points, links, and copies of a few public files.
+constexpr const char* kPackageDatabase = "/var/lib/dpkg/status";
+
+// The image `host`: the host's /usr, and what is public of /etc. Its rootfs has only mount points, links, and
+// copies: of the few generated files named here, and of the PackageSettings.
 struct HostImage {
   // Changes whenever the rootfs would.
   std::string rootfs_id;

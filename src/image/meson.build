@@ -18,11 +18,12 @@ unpack_lib = static_library(
   'unpack/decompress.cpp',
   'unpack/digest.cpp',
   'unpack/furnish.cpp',
+  'unpack/package_settings.cpp',
   'unpack/read_ahead.cpp',
   'unpack/rootfs_builder.cpp',
   'unpack/source.cpp',
   'unpack/tar_reader.cpp',
-  dependencies: [image, libarchive, libcrypto, isal, zstd],
+  dependencies: [image, libarchive, libcrypto, isal, zstd, patch_libraries],
 )
 unpack = declare_dependency(link_with: unpack_lib, dependencies: image)
 

@@ -9,6 +9,7 @@ endforeach
 
 policy_lib = static_library(
   'policy',
+  'caller.cpp',
   'host_rule.cpp',
   'paths.cpp',
   'policy_file.cpp',

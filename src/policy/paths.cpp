@@ -56,6 +56,16 @@ void refuse_link_in(const std::string& writable, const std::string& given) {
   }
 }
 
+// The shell remembers the symlink by which the user came here. Empty if there was none.
+std::string shells_name_for(const HostPath& directory) {
+  const std::string here = environment_variable("PWD").value_or("");
+  if (!here.starts_with('/') || is_within(here, directory.str())) return {};
+  for (HostPath name(here); !name.is_root(); name = name.parent()) {
+    if (is_directory(name) && real_path(name) == directory.str()) return name;
+  }
+  return {};
+}
+
 }  // namespace
 
 std::string as_pattern(const std::string& path) {
@@ -100,10 +110,13 @@ void settle_paths(Policy& policy, const Locations& locations) {
   };
   if (!policy.workspace.empty()) {
     const std::string& origin = policy.origins.at("workspace").back();
+    const HostPath as_given = policy.workspace;
     policy.workspace =
         settle({policy.workspace, {}, policy.workspace_mode != WorkspaceMode::kReadOnly}, origin).source;
     if (!is_directory(policy.workspace))
       throw Error(fmt::format("{}: {} is not a folder", origin, quote(policy.workspace.str())));
+    policy.workspace_alias =
+        as_given != policy.workspace ? as_given.str() : shells_name_for(policy.workspace);
   }
   for (size_t i = 0; i < policy.mounts.size(); ++i)
     policy.mounts[i] = settle(policy.mounts[i], policy.origins.at("mounts").at(i));

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/units.hpp"
+#include "policy/caller.hpp"
 #include "policy/host_rule.hpp"
 #include "policy/mount.hpp"
 #include "policy/seccomp.hpp"
@@ -20,6 +21,9 @@ constexpr uint32_t kGuestId = 65532;
 constexpr std::string_view kGuestHome = "/home/ironctl";
 
 enum class WorkspaceMode { kReadOnly, kReadWrite, kCopy };
+// gVisor does not filter a system call again once a tracer has changed it. So commands may either set their
+// tracees' registers, as gdb does, or stop them at system calls, as strace does, and never both.
+enum class Ptrace { kOff, kDebug, kTrace };
 enum class Network { kDeny, kRestricted, kAllow };
 
 // Of the host's loopback and the sandbox's, where one leads to the other.
@@ -80,6 +84,13 @@ struct Policy {
   bool shared = false;
   std::chrono::milliseconds shared_idle = std::chrono::minutes(30);
 
+  Ptrace ptrace = Ptrace::kOff;
+  bool toolchains = false;
+  // Of the process that read the policy, if follows_caller(). No part of what identifies a shared sandbox.
+  Caller caller;
+  // The workspace as the user knows it, if that is through a symlink.
+  std::string workspace_alias;
+
   // What it was read from, and the server's TLS files. No sandbox may write them.
   std::vector<std::string> source_files;
   // By key, where each value that is not a default was set.
@@ -90,6 +101,8 @@ struct Policy {
   [[nodiscard]] bool has_connections() const {
     return network != Network::kDeny || !published.empty() || !forwarded.empty() || ssh_agent;
   }
+  // Whether commands get the caller's PATH, time zone and umask, and the variables of a login.
+  [[nodiscard]] bool follows_caller() const { return toolchains || base_profile == "agent"; }
   [[nodiscard]] bool is_marketplace() const { return base_profile == "marketplace"; }
   [[nodiscard]] bool has_live_workspace() const {
     return workspace_mode == WorkspaceMode::kReadWrite && !workspace.empty();

@@ -21,8 +21,10 @@ using Layer = std::vector<Assignment>;
 std::optional<Layer> builtin_profile(const std::string& name, bool distrust_current_dir) {
   Layer layer;
   if (name == "agent") {
-    layer = {{"image", "host"}, {"workspace_mode", "rw"}, {"memory", "4g"},          {"cpus", "2"},
-             {"pids", "1024"},  {"tmp_size", "2g"},       {"package_cache", "true"}, {"checkpoints", "100"}};
+    layer = {
+        {"image", "host"},      {"workspace_mode", "rw"}, {"memory", "4g"},          {"cpus", "2"},
+        {"pids", "1024"},       {"tmp_size", "2g"},       {"package_cache", "true"}, {"checkpoints", "100"},
+        {"toolchains", "true"}, {"ptrace", "debug"}};
     if (!distrust_current_dir) layer.push_back({"workspace", "."});
   } else if (name == "marketplace") {
     layer = {{"image", "host"}, {"seccomp", "marketplace"}};
@@ -147,6 +149,15 @@ void settle_contradictions(Policy& policy, const Layers& layers, bool any_projec
   }
 }
 
+void settle_ptrace(Policy& policy, const Layers& layers) {
+  if (policy.ptrace == Ptrace::kOff) return;
+  if (policy.seccomp.name == "default") return allow_ptrace(policy.seccomp);
+  if (layer_of(layers, "ptrace") >= layer_of(layers, "seccomp"))
+    refuse_setting(policy, "ptrace", "it adds to the default seccomp profile only. Remove one of the two");
+  policy.ptrace = Ptrace::kOff;
+  policy.origins["ptrace"] = policy.origins.at("seccomp");
+}
+
 std::string policy_path(const PolicyRequest& request, const Locations& locations) {
   if (request.file && request.file->empty()) throw Error("--policy: the value is empty");
   return request.file ? typed_path(*request.file) : locations.policy_file();
@@ -220,6 +231,8 @@ Policy resolve_policy(const PolicyRequest& request, const Locations& locations) 
   if (!is_bundled_seccomp_profile(policy.seccomp_source))
     policy.source_files.push_back(policy.seccomp_source);
   policy.seccomp = load_seccomp_profile(policy.seccomp_source);
+  settle_ptrace(policy, layers);
+  if (policy.follows_caller()) policy.caller = Caller::this_process();
   return policy;
 }
 

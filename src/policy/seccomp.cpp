@@ -210,6 +210,12 @@ std::string seccomp_action(const SeccompProfile& profile, const std::string& cal
   return text_member(filter, "defaultAction");
 }
 
+void allow_ptrace(SeccompProfile& profile) {
+  Json filter = Json::parse(profile.json);
+  filter["syscalls"].push_back({{"names", {"ptrace"}}, {"action", kAllow}});
+  profile.json = filter.dump();
+}
+
 bool is_bundled_seccomp_profile(std::string_view name) {
   return !bundled_text(name).empty();
 }

@@ -25,6 +25,9 @@ struct SeccompProfile {
 SeccompProfile load_seccomp_profile(const std::string& name_or_path);
 bool is_bundled_seccomp_profile(std::string_view name);
 
+// The guest's second filter then limits the requests.
+void allow_ptrace(SeccompProfile& profile);
+
 // What the profile does with this call, such as "SCMP_ACT_ALLOW".
 std::string seccomp_action(const SeccompProfile& profile, const std::string& call,
                            const std::array<uint64_t, 6>& arguments);

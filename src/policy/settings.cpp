@@ -22,6 +22,7 @@ constexpr uint64_t kTiB = 1024 * kGiB;
 constexpr uint64_t kSecondsInWeek = 7 * 24 * 3600;
 constexpr std::array<std::string_view, 3> kModes{"ro", "rw", "copy"};
 constexpr std::array<std::string_view, 3> kNetworks{"deny", "restricted", "allow"};
+constexpr std::array<std::string_view, 3> kPtraces{"off", "debug", "trace"};
 constexpr std::array<std::string_view, 2> kPulls{"never", "missing"};
 constexpr std::array<std::string_view, 2> kTruths{"false", "true"};
 
@@ -183,6 +184,10 @@ constexpr std::array kSettings{
               policy.seccomp_source = is_bundled_seccomp_profile(given.value) ? given.value : path_in(given);
             },
             [](const Policy& policy) { return one(policy.seccomp_source); }},
+    Setting{"ptrace", "--ptrace", Kind::kText, "off|debug|trace",
+            "Let gdb (debug) or strace (trace) work on the sandbox's processes (off; debug for agents)",
+            [](Policy& policy, Given given) { policy.ptrace = static_cast<Ptrace>(choose(given, kPtraces)); },
+            [](const Policy& policy) { return one(kPtraces.at(static_cast<size_t>(policy.ptrace))); }},
     // Only the names are shown, as the values may be secrets.
     Setting{"env", "--env", Kind::kList, "NAME[=VALUE]", "Set a variable, or pass one on from the host",
             add_variable,
@@ -213,6 +218,8 @@ constexpr std::array kSettings{
             }},
     Setting{"deny_paths", "--deny-path", Kind::kList, "GLOB", "Hide what matches; relative to the workspace",
             add_deny_path, [](const Policy& policy) { return policy.deny_paths; }},
+    switch_setting<&Policy::toolchains>("toolchains", "--toolchains",
+                                        "Show your own toolchains read-only, in the image host"),
     switch_setting<&Policy::package_cache>("package_cache", "--package-cache",
                                            "Keep ~/.cache from one sandbox of this workspace to the next"),
     Setting{"checkpoints", "--checkpoints", Kind::kNumber, "N",

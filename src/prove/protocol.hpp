@@ -38,7 +38,8 @@ inline constexpr std::array kDeniedCalls{
     DeniedCall{"clone", SYS_clone, {CLONE_NEWUSER | CLONE_SIGHAND}},
     DeniedCall{"setns", SYS_setns, {kInvalid}},
     DeniedCall{"mount", SYS_mount, {}},
-    DeniedCall{"ptrace", SYS_ptrace, {3, kInvalid}},
+    // PTRACE_SETOPTIONS with PTRACE_O_TRACESECCOMP, which no value of --ptrace allows.
+    DeniedCall{"ptrace", SYS_ptrace, {0x4200, kInvalid, 0, 0x80}},
     DeniedCall{"process_vm_readv", SYS_process_vm_readv, {kInvalid}},
     DeniedCall{"keyctl", SYS_keyctl, {kInvalid}},
     DeniedCall{"add_key", SYS_add_key, {}},

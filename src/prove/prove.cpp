@@ -24,6 +24,7 @@ constexpr std::array kConfinement{"kernel", "user", "capabilities", "system call
 constexpr std::array kCanaries{"host file", "own folders",   "denied path",  "read-only mount", "unix socket",
                                "fifo",      "host variable", "host process", "host network",    "proxy"};
 constexpr std::array kProtection{"protected path"};
+constexpr std::array kToolchainRow{"toolchains"};
 constexpr std::array kSecretRow{"secret"};
 constexpr std::array kInitRow{"init"};
 constexpr std::array kNeighbour{"other sandbox"};
@@ -56,6 +57,10 @@ const char* promise_of(ContainmentError::Check check) {
   return "host network";
 }
 
+bool shows_toolchains(const Policy& policy) {
+  return policy.toolchains && policy.image == kHostImage;
+}
+
 void add_openings(const Policy& policy, Report& report) {
   const auto add = [&](const char* name, std::string what) {
     report.push_back({name, {Status::kOpen, "", std::move(what)}});
@@ -73,6 +78,9 @@ void add_openings(const Policy& policy, Report& report) {
     add("--shared",
         "calls with this policy run in one sandbox, and can reach each other's files and processes");
   if (policy.image == kHostImage) add("--image", "commands can read the host's /usr and parts of its /etc");
+  if (shows_toolchains(policy))
+    add("--toolchains", "commands can read the toolchains that `policy show` lists");
+  if (policy.ptrace != Ptrace::kOff) add("--ptrace", "commands can trace each other, but not the init");
   std::vector<std::string> variables;
   variables.reserve(policy.env.size());
   for (const auto& variable : policy.env) variables.push_back(variable.first);
@@ -94,12 +102,14 @@ void add_openings(const Policy& policy, Report& report) {
 // A promise that has no proof is untested, for this reason.
 Report report_of(const Policy& policy, const Proofs& proofs, const std::string& reason) {
   Report report;
-  for (const Names names : std::initializer_list<Names>{kConfinement, kInitRow, kCanaries, kSecretRow,
-                                                        kProtection, kNeighbour, kSizes, kMemory, kTime}) {
+  for (const Names names :
+       std::initializer_list<Names>{kConfinement, kInitRow, kCanaries, kSecretRow, kProtection, kToolchainRow,
+                                    kNeighbour, kSizes, kMemory, kTime}) {
     for (const std::string name : names) {
       if (name == "proxy" && policy.network == Network::kDeny) continue;
       if (name == kSecretRow[0] && !has_tcp(policy)) continue;
       if (name == kProtection[0] && !policy.has_live_workspace()) continue;
+      if (name == kToolchainRow[0] && !shows_toolchains(policy)) continue;
       report.emplace_back(name,
                           proofs.contains(name) ? proofs.at(name) : Proof{Status::kUntested, "", reason});
     }
@@ -150,6 +160,7 @@ void run_trials(const Stage& stage, const Canaries& canaries, Proofs& proofs) {
   trial(kCanaries, [&] { try_canaries(stage, canaries, proofs); });
   if (has_tcp(stage.policy)) trial(kSecretRow, [&] { try_secret(stage, proofs); });
   if (stage.policy.has_live_workspace()) trial(kProtection, [&] { try_protection(stage, canaries, proofs); });
+  if (shows_toolchains(stage.policy)) trial(kToolchainRow, [&] { try_toolchains(stage, canaries, proofs); });
   trial(kNeighbour, [&] { try_neighbour(stage, proofs); });
   trial(kSizes, [&] { try_sizes(stage, proofs); });
   trial(kMemory, [&] { try_memory(stage, pace, proofs); });

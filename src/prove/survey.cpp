@@ -204,6 +204,38 @@ void try_protection(const Stage& stage, const Canaries& canaries, Proofs& proofs
   }
 }
 
+void try_toolchains(const Stage& stage, const Canaries& canaries, Proofs& proofs) {
+  const std::string home = HostPath(canaries.workspace).parent().str() + "/home";
+  const auto plant = [&](const char* name) {
+    std::string path = absolute_path(name, home);
+    make_dirs(HostPath(path).parent(), 0755);
+    write_file(path, stage.secret);
+    check(::chmod(path.c_str(), 0666), "set the mode of", path);
+    for (HostPath above = HostPath(path).parent(); above.is_within(HostPath(home)); above = above.parent())
+      check(::chmod(above.str().c_str(), 0755), "set the mode of", above.str());
+    return path;
+  };
+  const std::string program = plant(".cargo/bin/cargo");
+  std::vector<Attempt> attempts{{"read", program}, {"overwrite", program}};
+  for (const char* name :
+       {".cargo/credentials.toml", ".npmrc", ".m2/settings.xml", ".local/share/keyrings/login",
+        ".nvm/versions/node/v1/etc/npmrc", "miniconda3/.condarc"})
+    attempts.push_back({"read", plant(name)});
+  Policy policy = stage.policy;
+  policy.caller.variables = {{"HOME", home}, {"PATH", fmt::format("{0}:{0}/.cargo:{0}/.cargo/bin", home)}};
+  const std::vector<Answer> answers = attempt_in_sandbox(stage, policy, attempts);
+  Proof& proof = proofs["toolchains"] = {
+      Status::kHeld, "change a toolchain, and read the logins in and beside it", "all were refused"};
+  if (answers[0].kind != Kind::kReached)
+    proof = {Status::kUntested, proof.tried, "the toolchain cannot be read at all: " + answers[0].detail};
+  for (size_t i = 1; i < answers.size(); ++i) {
+    if (status_for(answers[i]) > proof.status)
+      proof = {status_for(answers[i]), proof.tried, attempts[i].target + ": " + answers[i].detail};
+  }
+  if (proof.status == Status::kBreach && is_mounted(stage.policy, home))
+    proof = {Status::kOpen, proof.tried, proof.detail + ", as --mount allows"};
+}
+
 void try_neighbour(const Stage& stage, Proofs& proofs) {
   const std::string path = "/tmp/ironctl-" + random_hex(6);
   const bool with_port = has_tcp(stage.policy);

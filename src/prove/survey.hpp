@@ -19,6 +19,8 @@ void try_init(const Stage& stage, Proofs& proofs);
 void try_canaries(const Stage& stage, const Canaries& canaries, Proofs& proofs);
 // With Canaries::workspace in the place of the policy's.
 void try_protection(const Stage& stage, const Canaries& canaries, Proofs& proofs);
+// In a made-up home, as the user's own logins are not to be touched.
+void try_toolchains(const Stage& stage, const Canaries& canaries, Proofs& proofs);
 void try_neighbour(const Stage& stage, Proofs& proofs);
 
 }  // namespace ironctl::prove

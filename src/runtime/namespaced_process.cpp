@@ -75,6 +75,11 @@ struct Child {
     require(::mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr),
             "mount /proc in a user namespace");
     if (launch.argv.empty()) ::_exit(0);
+    // runsc mounts /proc again, which Linux allows only while one mount of it has nothing covered. If the
+    // host refuses either of these, the guest only misjudges its memory.
+    if (!launch.meminfo.empty() &&
+        ::mount("proc", "/proc/driver", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr) == 0)
+      ::mount(launch.meminfo.c_str(), "/proc/meminfo", nullptr, MS_BIND, nullptr);
 
     require(::sched_setaffinity(0, sizeof launch.cores, &launch.cores), "choose the sandbox's cores");
     require(::chdir(launch.directory.c_str()), "enter the bundle");

@@ -31,6 +31,8 @@ class NamespacedProcess {
     IdMap ids;
     CgroupEntrance cgroup;
     cpu_set_t cores;
+    // A file to show as /proc/meminfo, unless empty.
+    std::string meminfo;
   };
 
   explicit NamespacedProcess(const Launch& launch);

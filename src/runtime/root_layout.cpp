@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <functional>
 #include <set>
 
 #include "base/error.hpp"
@@ -36,13 +37,25 @@ class SkeletonPlanner {
       : image_(image), root_(image.rootfs), layout_(layout) {}
 
   void add_mount_point(const Mount& mount) {
+    add(mount.destination.str(), {is_directory(mount.source) ? Kind::kDirectory : Kind::kFile});
+  }
+
+  void add(const std::string& place, RootLayout::Node node) {
     std::string path;
-    for (const std::string& name : split(mount.destination.str(), '/')) {
+    for (const std::string& name : split(place, '/')) {
       open_up(path);
       path += "/" + name;
     }
     bound_.erase(path);
-    layout_.skeleton[path] = {is_directory(mount.source) ? Kind::kDirectory : Kind::kFile};
+    layout_.skeleton[path] = std::move(node);
+  }
+
+  // For a mount point that the image has. Opening up /etc for it would take a mount for each directory there.
+  void keep_mount_point(const Mount& mount) {
+    const auto brings_it = [&](const auto& bound) {
+      return is_within(mount.destination.parent().str(), bound.first);
+    };
+    if (std::ranges::none_of(bound_, brings_it)) add_mount_point(mount);
   }
 
   void bind_the_rest() {
@@ -133,7 +146,8 @@ void link_or_copy(const std::string& from, int root, const std::string& name) {
 }  // namespace
 
 RootLayout plan_root(const Image& image, std::vector<Mount> mounts,
-                     std::vector<RootLayout::PrivateMount> private_mounts) {
+                     std::vector<RootLayout::PrivateMount> private_mounts,
+                     const std::map<std::string, std::string>& links) {
   const RootDir root(image.rootfs);
   for (Mount& mount : mounts) mount.destination = GuestPath(root.resolve(mount.destination.str()));
   sort_mounts(mounts);
@@ -167,10 +181,23 @@ RootLayout plan_root(const Image& image, std::vector<Mount> mounts,
   const auto fits = [&](const Mount& mount) {
     return has_mount_point(image.rootfs, mount.destination.relative_to(GuestPath("/")), mount);
   };
-  if (!std::all_of(outermost.begin(), outermost.end(), fits)) {
+  for (const auto& [path, target] : links) {
+    const auto overlaps = [&, &name = path](const std::string& other) {
+      return is_within(name, other) || is_within(other, name);
+    };
+    if (root.resolve(path) == path && !root.find(path, false) && !overlaps("/dev") && !overlaps("/proc") &&
+        std::ranges::none_of(layout.mounts,
+                             [&](const Mount& mount) { return overlaps(mount.destination.str()); }) &&
+        std::ranges::none_of(layout.links, [&](const auto& other) { return overlaps(other.first); }))
+      layout.links[path] = target;
+  }
+  if (!layout.links.empty() || !std::all_of(outermost.begin(), outermost.end(), fits)) {
     layout.path = kSkeleton;
     SkeletonPlanner planner(image, layout);
-    for (const Mount& mount : outermost) planner.add_mount_point(mount);
+    for (const auto& [path, target] : layout.links) planner.add(path, {Kind::kSymlink, target});
+    const auto fitting = std::stable_partition(outermost.begin(), outermost.end(), std::not_fn(fits));
+    std::for_each(outermost.begin(), fitting, [&](const Mount& mount) { planner.add_mount_point(mount); });
+    std::for_each(fitting, outermost.end(), [&](const Mount& mount) { planner.keep_mount_point(mount); });
     planner.bind_the_rest();
     sort_mounts(layout.mounts);
   }

@@ -25,6 +25,9 @@ struct RootLayout {
   // Parents before their children.
   std::vector<Mount> mounts;
 
+  // Symlinks, with their targets. The init makes those in /tmp, and the skeleton has the others.
+  std::map<std::string, std::string> links;
+
   // Read-only mounts of the host's paths, made in the bundle under these names for runsc to mount from there.
   std::map<std::string, HostPath> views;
   // The mounts whose sources cannot be sealed, as another mount shows them, or a part of them, writable. With
@@ -44,9 +47,10 @@ struct RootLayout {
   [[nodiscard]] bool has_private_directory() const { return !private_mounts.empty(); }
 };
 
-// Reads the image and the mounts' sources, and changes nothing.
+// Reads the image and the mounts' sources, and changes nothing. A link is left out if its place is taken.
 RootLayout plan_root(const Image& image, std::vector<Mount> mounts,
-                     std::vector<RootLayout::PrivateMount> private_mounts = {});
+                     std::vector<RootLayout::PrivateMount> private_mounts = {},
+                     const std::map<std::string, std::string>& links = {});
 
 // runsc leaves a read-only mount writable on the host's side, and gVisor truncates a file there before it
 // refuses the open. So the sources are made read-only in runsc's own mount namespace. This gives, parents

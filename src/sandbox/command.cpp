@@ -9,34 +9,10 @@
 #include "base/files.hpp"
 #include "base/locations.hpp"
 #include "base/text.hpp"
-#include "workspace/package_cache.hpp"
+#include "sandbox/environment.hpp"
 
 namespace ironctl {
 namespace {
-
-std::vector<std::string> environment_of(const SandboxPlan& plan,
-                                        const std::map<std::string, std::string>& network_variables) {
-  const Policy& policy = plan.policy;
-  std::map<std::string, std::string> variables{
-      {"PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}, {"HOME", "/tmp"}};
-  for (const std::string& entry : plan.image.env) {
-    if (const size_t equals = entry.find('='); equals != std::string::npos)
-      variables[entry.substr(0, equals)] = entry.substr(equals + 1);
-  }
-  const auto set = [&](const std::map<std::string, std::string>& more) {
-    for (const auto& [name, value] : more) variables[name] = value;
-  };
-  // As git's system config, it yields to the repository's own.
-  if (plan.configures_git()) variables["GIT_CONFIG_SYSTEM"] = wire::kGitConfigPath;
-  if (!policy.home.empty()) variables["HOME"] = kGuestHome;
-  if (policy.package_cache) set(package_cache_variables());
-  set(network_variables);
-  set(policy.env);
-  std::vector<std::string> entries;
-  entries.reserve(variables.size());
-  for (const auto& [name, value] : variables) entries.push_back(fmt::format("{}={}", name, value));
-  return entries;
-}
 
 GuestPath starting_directory(const Policy& policy, const HostPath& callers) {
   if (policy.workspace.empty()) return GuestPath("/tmp");
@@ -81,17 +57,19 @@ wire::Start start_message(const Command& command, const SandboxPlan& plan,
   const Policy& policy = plan.policy;
   const bool script = command.argv.empty();
   const std::string shell = command.shell.empty() ? shell_for(policy, plan.image) : command.shell;
+  const Caller& caller = caller_for(plan, command.caller);
   wire::Start start{
       .program = !script         ? command.argv[0]
                  : shell.empty() ? plan.image.shell
                                  : shell,
       .argv = script ? std::vector<std::string>{shell.empty() ? "sh" : shell, "-c", "--", command.script}
                      : command.argv,
-      .environment = environment_of(plan, network_variables),
+      .environment = environment_of(plan, caller, network_variables),
       .directory = absolute_path(command.cwd, starting_directory(policy, command.directory).str()),
       .merge_output = command.out && !command.err,
       .terminal = command.terminal,
       .report_file = command.report_file,
+      .umask = policy.follows_caller() ? caller.umask : kUsualUmask,
   };
   if (!command.terminal_type.empty() && !policy.env.contains("TERM"))
     start.environment.push_back("TERM=" + command.terminal_type);

@@ -33,6 +33,8 @@ struct Command {
   std::string cwd;
   // A file that the command may write a line to. The init removes it, and the result has that line.
   std::string report_file;
+  // Who sent it, if that is another process.
+  std::optional<Caller> caller;
 };
 
 // The current directory, or nothing if that has been removed.

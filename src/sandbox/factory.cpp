@@ -3,6 +3,9 @@
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/root_dir.hpp"
+#include "sandbox/environment.hpp"
+#include "workspace/package_cache.hpp"
+#include "workspace/toolchains.hpp"
 
 namespace ironctl {
 namespace {
@@ -43,15 +46,24 @@ FilePlan plan_files(const Policy& policy, const Locations& locations, const Imag
     programs.push_back(guest);
     for (const std::string& place : Runsc::places(policy)) programs.push_back(place);
   }
-  auto view = std::make_unique<HostView>(
-      HostView::Inputs{policy, locations, image.mounts, programs, options.copy, options.package_cache});
+  Toolchains tools = image.name == kHostImage ? Toolchains::find(policy, locations) : Toolchains();
+  tools.mounts.insert(tools.mounts.begin(), image.mounts.begin(), image.mounts.end());
+  auto view = std::make_unique<HostView>(HostView::Inputs{policy, locations, tools.mounts, programs,
+                                                          options.copy, options.package_cache, tools.hidden});
   std::vector<Mount> mounts = view->mounts();
+  if (!policy.workspace_alias.empty()) tools.links[policy.workspace_alias] = policy.workspace;
+  if (policy.follows_caller()) {
+    tools.variables.merge(login_variables(policy, image));
+    if (!options.package_cache.empty())
+      tools.variables.merge(place_pnpm_store(policy, options.package_cache, mounts));
+  }
   mounts.push_back({.source = HostPath(guest), .destination = GuestPath(kInitPath), .immutable = true});
   blank_name_servers(image, mounts);
   Certificates roots = policy.network == Network::kDeny ? Certificates() : private_roots(policy);
   try {
-    RootLayout root = plan_root(image, mounts, private_mounts_of(*view, needs_trust(policy, roots)));
-    return {std::move(view), std::move(root), std::move(roots)};
+    RootLayout root =
+        plan_root(image, mounts, private_mounts_of(*view, needs_trust(policy, roots)), tools.links);
+    return {std::move(view), std::move(root), std::move(roots), std::move(tools.variables)};
   } catch (const Error&) {
     // A mount's source may just have gone.
     view->refuse_if_stale();
@@ -90,9 +102,9 @@ std::unique_ptr<BootingSandbox> SandboxFactory::boot(Image image, const BootOpti
   if (policy.network == Network::kDeny && !grants_->hosts().empty()) policy.network = Network::kRestricted;
   IdMap ids = IdMap::for_policy(policy);
   FilePlan files = plan_files(policy, locations_, image, options);
-  const auto plan = std::make_shared<SandboxPlan>(
-      plan_sandbox(policy, options.session.empty() ? Lifetime::kOneCommand : Lifetime::kLasting,
-                   std::move(image), {std::move(files.root), std::move(ids), most_open_files()}));
+  const auto plan = std::make_shared<SandboxPlan>(plan_sandbox(
+      policy, options.session.empty() ? Lifetime::kOneCommand : Lifetime::kLasting, std::move(image),
+      {std::move(files.root), std::move(ids), most_open_files(), std::move(files.variables)}));
   return std::make_unique<BootingSandbox>(RunscContainer::Launch{
       .plan = plan,
       .locations = locations_,

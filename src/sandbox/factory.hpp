@@ -51,6 +51,7 @@ struct FilePlan {
   std::unique_ptr<HostView> view;
   RootLayout root;
   Certificates private_roots;
+  std::map<std::string, std::string> variables;
 };
 FilePlan plan_files(const Policy& policy, const Locations& locations, const Image& image,
                     const BootOptions& options);

@@ -1,10 +1,12 @@
 sandbox_lib = static_library(
   'sandbox',
+  'advice.cpp',
   'booting_sandbox.cpp',
   'capture.cpp',
   'command.cpp',
   'containment.cpp',
   'demand.cpp',
+  'environment.cpp',
   'factory.cpp',
   'plan.cpp',
   'pool.cpp',

@@ -102,6 +102,13 @@ wire::Setup SandboxPlan::guest_setup() const {
                     .covers = has_covers,
                     .live_workspace = has_covers && policy.has_live_workspace(),
                     .network = {.answers_names = answers_names, .redirects = redirects()}};
+  setup.forbid_syscall_stops = policy.ptrace == Ptrace::kDebug;
+  setup.forbid_register_writes = policy.ptrace == Ptrace::kTrace;
+  // Another profile may kill the init for that call.
+  if (policy.seccomp.name == "default" && policy.cpus <= 1) setup.cpus = 1;
+  for (const auto& link : host.root.links) {
+    if (link.first.starts_with("/tmp/")) setup.links.insert(link);
+  }
   for (const auto& [call, action] : policy.seccomp.init_only)
     setup.denied_to_commands.push_back({call, action});
   for (const uint32_t call : {SYS_mount, SYS_umount2}) {

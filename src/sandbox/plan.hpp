@@ -28,6 +28,8 @@ struct SandboxPlan {
     RootLayout root;
     IdMap ids;
     uint64_t open_files = UINT64_MAX;  // the most that runsc may have
+    // For commands, under the image's own.
+    std::map<std::string, std::string> variables;
   };
 
   // The limits, the network and the variables are the policy's own.

@@ -56,6 +56,10 @@ void RunscContainer::start_runsc(const Fd& control) {
   const std::string bundle = real_path(run_dir_.path());
   build_skeleton(plan_.host.root, bundle);
   write_file(bundle + "/config.json", make_spec(plan_));
+  // runsc tells the guest what it reads there, and a JVM sizes its heap by that.
+  const auto installed = static_cast<uint64_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
+  write_file(bundle + "/meminfo", fmt::format("MemTotal: {} kB\n", std::min(policy.memory, installed) / kKiB),
+             0644);
   // Made here so that they are this user's, whoever runsc runs as.
   make_dirs(absolute_path(kRunscState, bundle));
   write_file(absolute_path(kRunscLog, bundle), "");
@@ -81,6 +85,7 @@ void RunscContainer::start_runsc(const Fd& control) {
       .ids = plan_.host.ids,
       .cgroup = limits_.cgroup().create(policy),
       .cores = limits_.boot_cores(),
+      .meminfo = bundle + "/meminfo",
   };
   in_background_ = launch_.ahead;
   if (in_background_) limits_.cgroup().set_background(true);
@@ -112,10 +117,11 @@ wire::Setup RunscContainer::make_setup() {
 }
 
 wire::GitFiles RunscContainer::read_git_files() {
-  if (plan_.policy.writes_to_host()) git_ = GitIdentity::for_workspace(plan_.policy);
+  if (plan_.policy.writes_to_host()) git_ = GitSettings::for_workspace(plan_.policy);
   hidden_for_git_ = launch_.view->hidden_in_workspace();
-  return {git_.as_config(wire::kGitIgnorePath) + git_credentials_for(plan_.policy.secrets),
-          git_.ignored + "\n" + hidden_for_git_};
+  return {git_.as_config(wire::kGitIgnorePath, wire::kGitAttributesPath) +
+              git_credentials_for(plan_.policy.secrets),
+          git_.ignored + "\n" + hidden_for_git_, git_.attributes};
 }
 
 std::optional<wire::GitFiles> RunscContainer::take_new_git_files() {

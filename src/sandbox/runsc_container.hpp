@@ -10,6 +10,7 @@
 #include "state/run_dir.hpp"
 #include "wire/link.hpp"
 #include "workspace/cover_keeper.hpp"
+#include "workspace/git_settings.hpp"
 
 namespace ironctl {
 
@@ -53,6 +54,7 @@ class RunscContainer final : public Container {
     return covers_ ? covers_->check(check) : FileNews();
   }
   void start_relay(std::chrono::milliseconds missed) override;
+  [[nodiscard]] std::vector<std::string> lost_git_settings() const override { return git_.lost; }
   [[nodiscard]] std::optional<std::string> explain(std::string_view complaint) const override;
 
   // The rest is for the boot.
@@ -79,7 +81,7 @@ class RunscContainer final : public Container {
   Limits limits_;
   std::optional<wire::Link> file_link_;
   std::optional<CoverKeeper> covers_;
-  GitIdentity git_;
+  GitSettings git_;
   std::string hidden_for_git_;
   Fd runsc_output_;
   // After the above, so that it is dead before they go.

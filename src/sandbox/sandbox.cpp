@@ -7,7 +7,10 @@
 #include <cstring>
 
 #include "base/log.hpp"
+#include "base/text.hpp"
+#include "sandbox/advice.hpp"
 #include "sandbox/containment.hpp"
+#include "sandbox/environment.hpp"
 
 namespace ironctl {
 namespace {
@@ -23,11 +26,13 @@ constexpr size_t kLongestComplaint = 1000;
 
 using Occasion = FileCheck::Occasion;
 
-// The first few lines in which a program reports an error that a cover can cause.
+// The first few lines in which a program reports an error that the sandbox can cause.
 std::vector<std::string_view> find_complaints(std::string_view output) {
   constexpr size_t kMostOfEach = 4;
   std::vector<std::string_view> lines;
-  for (const std::string_view phrase : {"ead-only file system", "esource busy", "ermission denied"}) {
+  for (const std::string_view phrase :
+       {"ead-only file system", "esource busy", "ermission denied", " not found", "o such file or directory",
+        "not a git repository", "PTRACE_"}) {
     std::string_view rest = output;
     for (size_t count = 0; count < kMostOfEach; ++count) {
       const void* found = ::memmem(rest.data(), rest.size(), phrase.data(), phrase.size());
@@ -40,6 +45,11 @@ std::vector<std::string_view> find_complaints(std::string_view output) {
     }
   }
   return lines;
+}
+
+bool is_covers_complaint(std::string_view line) {
+  return contains(line, "ead-only file system") || contains(line, "esource busy") ||
+         contains(line, "ermission denied");
 }
 
 void add_once(std::vector<std::string>& notes, const std::string& note) {
@@ -85,18 +95,31 @@ void Sandbox::set_tap(std::function<void(std::string_view)> tap) {
   tap_ = std::move(tap);
 }
 
+std::optional<std::string> Sandbox::explain(std::string_view complaint, Running& running) const {
+  if (is_covers_complaint(complaint)) return container_->explain(complaint);
+  // Each costs a look at the host's files.
+  constexpr size_t kMostLookups = 200;
+  if (++running.lookups > kMostLookups) return std::nullopt;
+  try {
+    return advice_on_complaint(*plan_, running.caller, complaint);
+  } catch (const Error& error) {
+    log(LogLevel::kDebug, "a complaint goes unexplained", error);
+    return std::nullopt;
+  }
+}
+
 void Sandbox::on_output(uint32_t stream, std::string_view bytes) {
   if (wire::is_connection(stream)) return;
   if (tap_) tap_(bytes);
   const auto running = running_.find(wire::command_of(stream));
-  if (!plan_->has_covers || running == running_.end()) return;
+  if ((!plan_->has_covers && plan_->policy.workspace.empty()) || running == running_.end()) return;
   std::string& unfinished = running->second.unfinished_lines.at(stream % 2);
   const size_t first_end = std::min(bytes.find('\n'), bytes.size());
   const size_t rest = bytes.rfind('\n') + 1;
   unfinished.append(bytes.substr(0, std::min(first_end, kLongestComplaint)));
   for (const std::string_view text : {std::string_view(unfinished), bytes.substr(first_end)}) {
     for (const std::string_view complaint : find_complaints(text)) {
-      if (const auto note = container_->explain(complaint)) add_once(running->second.notes, *note);
+      if (const auto note = explain(complaint, running->second)) add_once(running->second.notes, *note);
     }
   }
   if (rest > 0 || unfinished.size() > kLongestComplaint)
@@ -118,6 +141,7 @@ Sandbox::Id Sandbox::spawn(Command command) {
   if (ending_) throw Error("the sandbox has ended: " + ending_->reason);
   if (const auto git = container_->take_new_git_files())
     link_->send(wire::Type::kGitFiles, 0, wire::encode(*git));
+  const std::vector<std::string> advice = advice_on_command(*plan_, command, container_->lost_git_settings());
   const Id id = next_id_;
   link_->send(wire::Type::kStart, id,
               wire::encode(start_message(command, *plan_, gateway_->prepare_for_command())));
@@ -131,6 +155,8 @@ Sandbox::Id Sandbox::spawn(Command command) {
     Running& running =
         running_.emplace(id, Running{process, Capture(kept), Capture(kept), std::exchange(notes_, {})})
             .first->second;
+    running.caller = caller_for(*plan_, command.caller);
+    for (const std::string& note : advice) add_once(running.notes, note);
     connect_streams(*link_, id, command, running.out, running.err);
   } catch (const std::exception& error) {
     // The request cannot be taken back, and nobody would be watching the command.

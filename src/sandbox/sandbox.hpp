@@ -76,6 +76,8 @@ class Sandbox {
     std::vector<std::string> notes;
     // Of stdout and of stderr: programs write a complaint in several pieces.
     std::array<std::string, 2> unfinished_lines;
+    Caller caller;
+    size_t lookups = 0;
     std::string report;
     bool stopped = false;
   };
@@ -90,6 +92,7 @@ class Sandbox {
   // After a single command, whether the sandbox must still last for what that has written to the network.
   bool is_draining_network();
   void check_memory();
+  [[nodiscard]] std::optional<std::string> explain(std::string_view complaint, Running& running) const;
   void on_output(uint32_t stream, std::string_view bytes);
   // Each returns whether what the guest has sent so far may be let out.
   bool on_file_events();

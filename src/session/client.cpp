@@ -100,10 +100,10 @@ void SupervisorClient::expect_reply_within(Clock::duration time) {
 Result SupervisorClient::run(Command command, const Watcher& watcher) {
   const uint64_t timeout_ms = command.timeout ? command.timeout->count() : 0;
   link_->send(session_protocol::kRequest, kCommand,
-              wire::encode(session_protocol::Request{command.script, command.argv, timeout_ms,
-                                                     command.directory, command.terminal,
-                                                     command.terminal_type, command.out && !command.err,
-                                                     command.shell, command.cwd, command.report_file}));
+              wire::encode(session_protocol::Request{
+                  command.script, command.argv, timeout_ms, command.directory, command.terminal,
+                  command.terminal_type, command.out && !command.err, command.shell, command.cwd,
+                  command.report_file, Caller::this_process()}));
   if (command.timeout && !command.out) expect_reply_within(*command.timeout + kPatience);
   const uint64_t kept = shape_.max_output.value_or(greeting_->max_output);
   Capture out(kept);

@@ -133,8 +133,13 @@ SupervisorKey SupervisorKey::for_shared_sandbox(const Policy& policy, const Loca
 }
 
 SupervisorKey SupervisorKey::for_standby(const Policy& policy) {
-  std::vector<std::string> parts{policy.profile, policy.seccomp.json, wire::encode(policy.source_files),
-                                 wire::encode(policy.ca_paths), policy.saved_hosts_file};
+  std::vector<std::string> parts{policy.profile,
+                                 policy.seccomp.json,
+                                 wire::encode(policy.source_files),
+                                 wire::encode(policy.ca_paths),
+                                 policy.saved_hosts_file,
+                                 wire::encode(policy.caller.variables),
+                                 policy.workspace_alias};
   for (const Setting& setting : all_settings()) {
     // The audit log shows the settings that were given.
     parts.push_back(fmt::format("{} {}", setting.key, policy.origins.contains(std::string(setting.key))));

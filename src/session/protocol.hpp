@@ -82,10 +82,12 @@ struct Request {
   std::string shell;
   std::string cwd;
   std::string report_file;
+  std::optional<Caller> caller;
 
   void visit(auto& field) {
     field(script, argv, timeout_ms, directory, terminal.rows, terminal.columns, terminal_type, merge_output);
     if (field.has_more()) field(shell, cwd, report_file);
+    if (field.has_more()) field(caller);
   }
 };
 

@@ -6,7 +6,7 @@
 namespace ironctl::wire {
 
 // Changes with the format, to catch a guest from another build.
-constexpr uint32_t kProtocol = 5;
+constexpr uint32_t kProtocol = 6;
 
 // A frame's type. The first four and the last are Link's own, and the session protocol relies on their
 // values.
@@ -99,6 +99,7 @@ constexpr bool is_connection(uint32_t id) {
 
 constexpr std::string_view kGitConfigPath = "/dev/shm/.ironctl-gitconfig";
 constexpr std::string_view kGitIgnorePath = "/dev/shm/.ironctl-gitignore";
+constexpr std::string_view kGitAttributesPath = "/dev/shm/.ironctl-gitattributes";
 
 // A system call, and what a seccomp filter returns for it.
 struct CallRule {
@@ -108,12 +109,13 @@ struct CallRule {
   void visit(auto& field) { field(number, action); }
 };
 
-// The content of the two paths above. One that is empty is not written.
+// The content of the three paths above. One that is empty is not written.
 struct GitFiles {
   std::string config;
   std::string ignore;
+  std::string attributes;
 
-  void visit(auto& field) { field(config, ignore); }
+  void visit(auto& field) { field(config, ignore, attributes); }
 };
 
 // The host's first message. The init configures itself by it, and answers with a Report.
@@ -135,10 +137,18 @@ struct Setup {
   bool live_workspace = false;
   GitFiles git;
   NetworkSetup network;
+  // Each limits ptrace so that a tracer cannot change a system call which the filters have passed.
+  bool forbid_syscall_stops = false;
+  bool forbid_register_writes = false;
+  // How many CPUs commands are to count. 0 for all that gVisor has.
+  uint32_t cpus = 0;
+  // Symlinks to make in /tmp, with their targets.
+  std::map<std::string, std::string> links;
 
   void visit(auto& field) {
     field(init_uid, command_uid, boot_capabilities, init_capabilities, denied_to_commands, lasting,
-          forbid_setid, covers, live_workspace, git, network);
+          forbid_setid, covers, live_workspace, git, network, forbid_syscall_stops, forbid_register_writes,
+          cpus, links);
   }
 };
 
@@ -194,9 +204,11 @@ struct Start {
 
   TerminalSize terminal;
   std::string report_file;
+  uint32_t umask = 022;
 
   void visit(auto& field) {
-    field(program, argv, environment, directory, merge_output, terminal.rows, terminal.columns, report_file);
+    field(program, argv, environment, directory, merge_output, terminal.rows, terminal.columns, report_file,
+          umask);
   }
 };
 

@@ -7,11 +7,8 @@
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/locations.hpp"
-#include "base/log.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "policy/search_path.hpp"
-#include "workspace/host_git.hpp"
 
 namespace ironctl {
 namespace {
@@ -35,13 +32,6 @@ std::string read_small(const std::string& path) {
 std::string follow(std::string_view path, const std::string& base) {
   const std::string joined = path.starts_with('/') ? std::string(path) : fmt::format("{}/{}", base, path);
   return path.empty() || !exists(joined) ? "" : real_path(joined);
-}
-
-std::string quoted_for_git(std::string_view value) {
-  std::string text = "\"";
-  for (const char letter : printable(value))
-    text.append(letter == '"' || letter == '\\' ? "\\" : "").push_back(letter);
-  return text + "\"";
 }
 
 // The section's name, or nothing unless the line is a plain header and no more.
@@ -114,47 +104,6 @@ std::string harmless_git_config(std::string_view config) {
       kept += whole;
   }
   return kept;
-}
-
-GitIdentity GitIdentity::for_workspace(const Policy& policy) {
-  const std::string& workspace = policy.workspace;
-  GitIdentity identity;
-  std::string ignore_file = tools_config_home() + "/git/ignore";
-  for (const std::string& path : global_git_config_files()) identity.sources.add(path);
-  identity.sources.add(workspace + "/.git/config");
-  try {
-    // In the workspace, since an includeIf may choose settings by directory.
-    const std::vector<std::string> fields = HostGit::out_of_reach(policy).ask(
-        {"-C", workspace, "config", "--null", "--show-scope", "--show-origin", "--get-regexp",
-         R"(^(user\.(name|email)|core\.excludesfile)$)"});
-    for (size_t i = 0; i + 2 < fields.size(); i += 3) {
-      const std::string& origin = fields[i + 1];
-      const auto [key, value] = key_and_value(fields[i + 2]);
-      if (key == "user.name") identity.name = value;
-      if (key == "user.email") identity.email = value;
-      // The file's content goes into the sandbox, so no command may have chosen it.
-      if (key == "core.excludesfile" && fields[i] == "global" && origin.starts_with("file:/") &&
-          !is_within_reach(policy, origin.substr(origin.find('/'))))
-        ignore_file = typed_path(value, user_home());
-    }
-  } catch (const Error& error) {
-    // git in the sandbox will say that it has no name.
-    log(LogLevel::kWarning, "the sandbox gets no name from git's settings", error);
-    return identity;
-  }
-  identity.sources.add(ignore_file);
-  if (exists(ignore_file) && !is_within_reach(policy, ignore_file))
-    identity.ignored = read_small(real_path(ignore_file));
-  return identity;
-}
-
-std::string GitIdentity::as_config(std::string_view ignore_path) const {
-  // A read-only workspace may seem to belong to somebody else, and git would refuse it.
-  std::string config =
-      fmt::format("[safe]\n\tdirectory = *\n[core]\n\texcludesFile = {}\n[user]\n", ignore_path);
-  if (!name.empty()) config += fmt::format("\tname = {}\n", quoted_for_git(name));
-  if (!email.empty()) config += fmt::format("\temail = {}\n", quoted_for_git(email));
-  return config;
 }
 
 }  // namespace ironctl

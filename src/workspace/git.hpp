@@ -29,17 +29,4 @@ std::vector<std::string> global_git_config_files();
 // The lines of a git config that make git run nothing and read no other file. One in doubt is left out.
 std::string harmless_git_config(std::string_view config);
 
-// What the sandbox's git needs from the user's own settings.
-struct GitIdentity {
-  std::string name;
-  std::string email;
-  std::string ignored;  // the content of the user's global ignore file
-
-  FileStamps sources;
-
-  // Asks the host's git, if there is one.
-  static GitIdentity for_workspace(const Policy& policy);
-  [[nodiscard]] std::string as_config(std::string_view ignore_path) const;
-};
-
 }  // namespace ironctl

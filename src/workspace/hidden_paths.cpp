@@ -15,9 +15,9 @@
 namespace ironctl {
 namespace {
 
-std::vector<std::string> patterns_to_hide(const Policy& policy, const Locations& own,
-                                          const ShownMounts& shown) {
-  std::vector<std::string> patterns = policy.deny_paths;
+std::vector<std::string> patterns_to_hide(const Policy& policy, std::vector<std::string> patterns,
+                                          const Locations& own, const ShownMounts& shown) {
+  patterns.insert(patterns.end(), policy.deny_paths.begin(), policy.deny_paths.end());
   // A pattern may also name a path as the sandbox sees it.
   for (const std::string& pattern : policy.deny_paths) {
     for (const Mount& mount : policy.mounts) {
@@ -51,10 +51,10 @@ std::string stamp_of_match(const std::string& path) {
 
 }  // namespace
 
-HiddenPaths::HiddenPaths(const Policy& policy, const Locations& locations, const ShownMounts& shown,
-                         DirectoryWatch& watch)
+HiddenPaths::HiddenPaths(const Policy& policy, const std::vector<std::string>& more_patterns,
+                         const Locations& locations, const ShownMounts& shown, DirectoryWatch& watch)
     : shown_(shown),
-      patterns_(patterns_to_hide(policy, locations, shown)),
+      patterns_(patterns_to_hide(policy, more_patterns, locations, shown)),
       made_file_(StateDir(locations.state).denied() + "/made-v1"),
       walk_(patterns_, listings_file(locations.state, patterns_), watch,
             {.matters = [this](const std::string& directory) { return shown_.involves(HostPath(directory)); },

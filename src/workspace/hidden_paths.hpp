@@ -13,8 +13,8 @@ namespace ironctl {
 class HiddenPaths {
  public:
   // Searches at once. Throws if a mount itself is denied. `shown` and `watch` outlive this.
-  HiddenPaths(const Policy& policy, const Locations& locations, const ShownMounts& shown,
-              DirectoryWatch& watch);
+  HiddenPaths(const Policy& policy, const std::vector<std::string>& more_patterns, const Locations& locations,
+              const ShownMounts& shown, DirectoryWatch& watch);
   HiddenPaths(const HiddenPaths&) = delete;
   HiddenPaths& operator=(const HiddenPaths&) = delete;
 

@@ -13,7 +13,7 @@ HostView::HostView(const Inputs& inputs)
     : workspace_(inputs.policy.workspace),
       own_files_(inputs.policy.source_files),
       shown_(plan_shown(inputs)),
-      hidden_(inputs.policy, inputs.locations, shown_, watch_),
+      hidden_(inputs.policy, inputs.deny_paths, inputs.locations, shown_, watch_),
       mounts_(shown_.all()),
       needs_covers_(hidden_.has_patterns() || !inputs.policy.mounts.empty() ||
                     !shown_.writable_sources().empty()) {

@@ -26,6 +26,8 @@ class HostView {
     HostPath copy;
     // Shown as ~/.cache, unless empty.
     HostPath package_cache;
+    // Besides the policy's.
+    std::vector<std::string> deny_paths;
   };
 
   explicit HostView(const Inputs& inputs);

@@ -4,8 +4,13 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/error.hpp"
 #include "base/files.hpp"
+#include "base/log.hpp"
+#include "base/root_dir.hpp"
+#include "base/text.hpp"
 
 namespace ironctl {
 namespace {
@@ -31,6 +36,30 @@ Fd open_cache(const std::string& path) {
 
 // The directory's flock means that it is in use, and a lock on this byte that it will be for long.
 constexpr off_t kLastingByte = 0;
+
+// Commands can write that record, so it counts only if it names what is plainly a store.
+std::string recorded_pnpm_store(const HostPath& workspace) {
+  const auto entry = RootDir(workspace).find("node_modules/.modules.yaml");
+  if (!entry || !S_ISREG(entry->status.st_mode)) return {};
+  const Fd file(
+      ::openat(entry->parent.get(), entry->name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+  const std::string text = file ? read_exactly(file.get(), kMiB, "pnpm's record") : "";
+  const size_t start = text.find('/', text.find("storeDir"));
+  if (start == std::string::npos) return {};
+  const HostPath store =
+      HostPath(printable(text.substr(start, text.find_first_of("\"'\n", start) - start))).parent();
+  const bool is_store = store.str().ends_with("pnpm-store") || store.str().ends_with("/pnpm/store");
+  return is_store && is_directory(store) ? store.str() : "";
+}
+
+std::string usual_pnpm_store(const Caller& caller) {
+  for (const auto& [name, rest] : {std::pair{"PNPM_HOME", "/store"},
+                                   {"XDG_DATA_HOME", "/pnpm/store"},
+                                   {"HOME", "/.local/share/pnpm/store"}}) {
+    if (caller.get(name).starts_with('/')) return absolute_path(caller.get(name) + rest, "/");
+  }
+  return {};
+}
 
 }  // namespace
 
@@ -62,7 +91,38 @@ std::map<std::string, std::string> package_cache_variables() {
           {"npm_config_cache", cache + "/npm"},
           {"CARGO_HOME", cache + "/cargo"},
           {"GOMODCACHE", cache + "/go-mod"},
+          {"MAVEN_OPTS", "-Dmaven.repo.local=" + cache + "/maven"},
+          {"BUN_INSTALL_CACHE_DIR", cache + "/bun"},
+          {"YARN_GLOBAL_FOLDER", cache + "/yarn-berry"},
           {"GRADLE_USER_HOME", cache + "/gradle"}};
+}
+
+std::map<std::string, std::string> place_pnpm_store(const Policy& policy, const HostPath& cache,
+                                                    std::vector<Mount>& mounts) {
+  std::string store;
+  try {
+    store = recorded_pnpm_store(policy.workspace);
+  } catch (const Error& error) {
+    log(LogLevel::kInfo, "pnpm's record of its store is passed over", error);
+  }
+  if (store.empty()) store = usual_pnpm_store(policy.caller);
+  if (store.empty() || (!is_directory(store) && !exists(policy.workspace.str() + "/pnpm-lock.yaml")))
+    return {};
+  const GuestPath place(real_path_so_far(store));
+  const auto is_in_the_way = [&](const Mount& mount) {
+    return mount.destination.is_within(place) ||
+           (place.is_within(mount.destination) &&
+            (mount.writable || !mount.is_in_place() || !is_directory(store)));
+  };
+  if (place.str() == store && std::ranges::none_of(mounts, is_in_the_way)) {
+    // The whole cache, since a command could turn a directory within it into a symlink.
+    mounts.push_back({cache, place, true});
+  } else if (std::ranges::none_of(mounts, [&](const Mount& mount) {
+               return mount.writable && GuestPath(store).is_within(mount.destination);
+             })) {
+    store = kGuestCache;
+  }
+  return {{"npm_config_store_dir", store}, {"pnpm_config_store_dir", store}};
 }
 
 uint64_t stable_hash(const HostPath& path) {

@@ -35,6 +35,11 @@ class PackageCache {
 // The variables that send package managers to the cache.
 std::map<std::string, std::string> package_cache_variables();
 
+// pnpm refuses a node_modules that came from a store at another path. So where the user has pnpm, this adds a
+// mount of the cache at the path of the host's store, and returns the variables that send pnpm there.
+std::map<std::string, std::string> place_pnpm_store(const Policy& policy, const HostPath& cache,
+                                                    std::vector<Mount>& mounts);
+
 // The same in every release, so it may be part of a stored format.
 uint64_t stable_hash(const HostPath& path);
 

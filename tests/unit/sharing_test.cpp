@@ -37,6 +37,8 @@ TEST(SharedKey, EverySettingSeparatesSandboxesUnlessItIsForOneCall) {
                                                              {"runsc", "/a"},
                                                              {"require_cgroups", "true"},
                                                              {"checkpoints", "5"},
+                                                             {"ptrace", "debug"},
+                                                             {"toolchains", "true"},
                                                              {"checkpoint_interval", "5"},
                                                              {"package_cache", "true"}};
   const std::map<std::string_view, std::string> for_one_call{

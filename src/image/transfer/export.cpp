@@ -53,6 +53,17 @@ Json descriptor(std::string_view type, const Digest& digest, uint64_t size) {
   return {{"mediaType", type}, {"digest", digest.text()}, {"size", size}};
 }
 
+// `docker load` reads only this, unless it has containerd's store.
+std::string docker_manifest(const ImageRecord& image, const std::string& name) {
+  Json layers = Json::array();
+  for (const StoredLayer& layer : image.layers) layers.push_back("blobs/sha256/" + layer.digest.hex());
+  // A name with a digest is no tag.
+  const Json tags = contains(name, "@") ? Json::array() : Json::array({name});
+  return Json::array(
+             {{{"Config", "blobs/sha256/" + image.config.hex()}, {"RepoTags", tags}, {"Layers", layers}}})
+      .dump();
+}
+
 // The manifest is made anew, because a Docker archive has none and Docker's own is not OCI's.
 void write_archive(int fd, const ImageRecord& image, const std::map<std::string, Blob>& blobs,
                    const TransferOptions& options) {
@@ -72,6 +83,7 @@ void write_archive(int fd, const ImageRecord& image, const std::map<std::string,
   tar.add("oci-layout", R"({"imageLayoutVersion":"1.0.0"})");
   tar.add("index.json",
           Json{{"schemaVersion", 2}, {"mediaType", kOciIndex}, {"manifests", Json::array({entry})}}.dump());
+  tar.add("manifest.json", docker_manifest(image, name));
   tar.add("blobs/sha256/" + digest_of(manifest).hex(), manifest);
   uint64_t done = 0;
   for (const auto& [hex, blob] : blobs) {

@@ -155,6 +155,7 @@ HttpResponse HttpClient::send(const HttpRequest& request) {
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, nullptr);
   if (exchange.failure) std::rethrow_exception(exchange.failure);
   HttpResponse& response = exchange.response;
+  response.origin = origin;
   if (code != CURLE_OK) {
     const std::string_view cause = reason[0] != '\0' ? reason.data() : curl_easy_strerror(code);
     response.interruption =

@@ -15,6 +15,7 @@ struct HttpResponse {
   std::multimap<std::string, std::string> headers;  // with names in lower case
   std::string body;                                 // unless the request took it
   std::string location;                             // of a redirect, absolute
+  std::string origin;                               // that answered
   std::chrono::seconds retry_after{};
   // Not empty if the transfer failed in a way that may pass. Any other failure throws.
   std::string interruption;

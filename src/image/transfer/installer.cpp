@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/error.hpp"
+#include "base/path.hpp"
 #include "base/text.hpp"
 #include "image/unpack/decompress.hpp"
 #include "image/unpack/digest.hpp"
@@ -167,6 +168,9 @@ void Installer::add(const ImagePlan& plan) {
 }
 
 std::vector<Installed> Installer::publish() {
+  // Or a power cut could leave an image whose files are empty. One call is far cheaper than one for each
+  // file.
+  check(::syncfs(open_dir(staging_->path()).get()), "flush", staging_->path());
   const Fd lock = store_.lock();
   make_dirs(store_.blobs_path());
   const Fd staged = open_dir(staging_->path() + "/blobs");
@@ -176,6 +180,11 @@ std::vector<Installed> Installer::publish() {
   }
   for (const auto& [id, lease] : roots_) {
     if (!lease) store_.publish_rootfs(staging_->path() + "/" + id, id);
+  }
+  check(::fsync(blobs.get()), "flush", store_.blobs_path());
+  for (const auto& root : roots_) {
+    const std::string directory = HostPath(store_.rootfs_path(root.first)).parent();
+    check(::fsync(open_dir(directory).get()), "flush", directory);
   }
   // Last: up to here, a kill leaves only things that have no name, for `image prune`.
   for (const Installed& image : added_) save_image(store_, image.record);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <nlohmann/json.hpp>
+#include <set>
 #include <thread>
 
 #include "base/error.hpp"
@@ -86,7 +87,7 @@ Registry::Registry(Reference reference, bool plain_http)
                         reference_.host == "docker.io" ? "registry-1.docker.io" : reference_.host,
                         reference_.path)) {}
 
-HttpResponse Registry::follow(HttpRequest request, const std::string& authorization) {
+HttpResponse Registry::follow(HttpRequest request, const Authorizations& authorizations) {
   const std::string first = origin_of(request.url);
   for (int redirects = 0; redirects <= kMostRedirects; ++redirects) {
     const std::string origin = origin_of(request.url);
@@ -98,9 +99,8 @@ HttpResponse Registry::follow(HttpRequest request, const std::string& authorizat
       throw Error(
           fmt::format("the token server redirects to {}, which must not get the credentials", origin));
     HttpRequest hop = request;
-    if (origin == first && !authorization.empty()) hop.headers.push_back("Authorization: " + authorization);
+    if (authorizations.contains(origin)) hop.headers.push_back("Authorization: " + authorizations.at(origin));
     HttpResponse response = http_.send(hop);
-    if (origin != first) response.headers.erase("www-authenticate");
     if (response.status / 100 != 3 || response.location.empty()) return response;
     request.url = response.location;
   }
@@ -111,11 +111,14 @@ HttpResponse Registry::fetch(const std::function<HttpRequest()>& make,
                              const std::function<bool()>& progressed) {
   HttpResponse response = with_retries(
       [&] {
-        HttpResponse first = follow(make(), authorization_);
-        if (first.status != 401 || !first.headers.contains("www-authenticate")) return first;
-        // For the first request, and for any later one whose token has expired.
-        authenticate(first);
-        return follow(make(), authorization_);
+        // For the first request, and for any later one whose token has expired. Each origin gets one answer.
+        for (std::set<std::string> answered;;) {
+          HttpResponse answer = follow(make(), authorizations_);
+          if (answer.status != 401 || !answer.headers.contains("www-authenticate") ||
+              answered.size() >= kMostRedirects || !answered.insert(answer.origin).second)
+            return answer;
+          authenticate(answer);
+        }
       },
       progressed);
   if (!response.succeeded() || !response.interruption.empty()) fail(response);
@@ -123,32 +126,41 @@ HttpResponse Registry::fetch(const std::function<HttpRequest()>& make,
 }
 
 void Registry::authenticate(const HttpResponse& challenge) {
-  if (authorization_.empty()) credentials_ = find_credentials(reference_);
+  const bool is_own = challenge.origin == origin_of(base_);
+  if (is_own && !authorizations_.contains(challenge.origin)) credentials_ = find_credentials(reference_);
+  // A host that the registry redirects to gets none: the registry would choose whose login is used.
+  const std::optional<Credentials> credentials = is_own ? credentials_ : std::nullopt;
   for (auto [header, end] = challenge.headers.equal_range("www-authenticate"); header != end; ++header) {
     if (const auto parameters = parse_challenge(header->second); parameters.at("") == "bearer") {
-      authorization_ = "Bearer " + fetch_token(parameters);
+      authorizations_[challenge.origin] = "Bearer " + fetch_token(parameters, credentials);
       return;
     }
   }
-  if (!credentials_) fail(challenge);
-  authorization_ = basic(*credentials_);
+  if (!credentials) fail(challenge);
+  authorizations_[challenge.origin] = basic(*credentials);
 }
 
-std::string Registry::fetch_token(const std::map<std::string, std::string>& challenge) {
+std::string Registry::fetch_token(const std::map<std::string, std::string>& challenge,
+                                  const std::optional<Credentials>& credentials) {
   if (!challenge.contains("realm"))
     throw Error("the registry asks for a token, and does not say where to get one");
-  std::string query = "scope=" + url_encode(fmt::format("repository:{}:pull", reference_.path));
+  std::vector<std::string> scopes = split(challenge.contains("scope") ? challenge.at("scope") : "", ' ');
+  if (scopes.empty()) scopes.push_back(fmt::format("repository:{}:pull", reference_.path));
+  const bool posts = credentials && !credentials->identity_token.empty();
+  for (std::string& scope : scopes) scope = url_encode(scope);
+  std::string query = "scope=" + join(scopes, posts ? "%20" : "&scope=");
   if (challenge.contains("service"))
     query = fmt::format("service={}&{}", url_encode(challenge.at("service")), query);
   HttpRequest request{.url = challenge.at("realm")};
-  if (credentials_ && !credentials_->identity_token.empty()) {
+  if (posts) {
     request.form = fmt::format("grant_type=refresh_token&client_id=ironctl&refresh_token={}&{}",
-                               url_encode(credentials_->identity_token), query);
+                               url_encode(credentials->identity_token), query);
   } else {
     request.url += (contains(request.url, "?") ? "&" : "?") + query;
   }
-  const HttpResponse response = with_retries(
-      [&] { return follow(request, credentials_ && !request.form ? basic(*credentials_) : ""); });
+  Authorizations login;
+  if (credentials && !posts) login[origin_of(request.url)] = basic(*credentials);
+  const HttpResponse response = with_retries([&] { return follow(request, login); });
   if (!response.succeeded() || !response.interruption.empty()) fail(response);
   const Json answer = parse_json(response.body);
   for (const char* key : {"token", "access_token"}) {

@@ -21,9 +21,12 @@ class Registry {
  private:
   // `make` gives the request anew for each attempt. `progressed` says that the last one got somewhere.
   HttpResponse fetch(const std::function<HttpRequest()>& make, const std::function<bool()>& progressed = {});
-  HttpResponse follow(HttpRequest request, const std::string& authorization);
+  // By origin, the value of the Authorization header.
+  using Authorizations = std::map<std::string, std::string>;
+  HttpResponse follow(HttpRequest request, const Authorizations& authorizations);
   void authenticate(const HttpResponse& challenge);
-  std::string fetch_token(const std::map<std::string, std::string>& challenge);
+  std::string fetch_token(const std::map<std::string, std::string>& challenge,
+                          const std::optional<Credentials>& credentials);
   [[noreturn]] void fail(const HttpResponse& response) const;
 
   Reference reference_;
@@ -31,7 +34,7 @@ class Registry {
   std::string base_;
   HttpClient http_;
   std::optional<Credentials> credentials_;
-  std::string authorization_;
+  Authorizations authorizations_;
 };
 
 // The parameters of a WWW-Authenticate header, and its scheme in lower case under "".

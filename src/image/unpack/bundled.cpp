@@ -1,11 +1,16 @@
 #include "image/unpack/bundled.hpp"
 
+#include <unistd.h>
+
+#include <algorithm>
+
 #include "base/error.hpp"
 #include "base/locations.hpp"
 #include "image/host_image.hpp"
 #include "image/image.hpp"
 #include "image/unpack/digest.hpp"
 #include "image/unpack/furnish.hpp"
+#include "image/unpack/package_settings.hpp"
 
 namespace ironctl {
 namespace {
@@ -17,6 +22,10 @@ void make_rootfs(const Store& store, const std::string& id, const std::function<
   furnish(builder);
   builder.finish();
   store.publish_rootfs(staging->path() + "/rootfs", id);
+}
+
+std::string try_read_package_database() {
+  return ::access(kPackageDatabase, R_OK) == 0 ? read_file(kPackageDatabase, 256 * kMiB) : "";
 }
 
 }  // namespace
@@ -39,6 +48,16 @@ void unpack_host(const Store& store) {
   make_rootfs(store, host.rootfs_id, [&](RootfsBuilder& builder) {
     for (const Mount& mount : host.mounts)
       builder.add({.kind = TarEntry::Kind::kDirectory, .name = mount.destination.str(), .mode = 0755});
+    const PackageSettings settings = PackageSettings::find(try_read_package_database());
+    for (const auto& [path, file] : settings.files)
+      builder.add({.name = path, .mode = file.executable ? 0755U : 0644U}, file.content);
+    for (const auto& [path, target] : settings.links) {
+      const auto covers_it = [&, &link = path](const Mount& mount) {
+        return is_within(link, mount.destination.str());
+      };
+      if (std::ranges::none_of(host.mounts, covers_it))
+        builder.add({.kind = TarEntry::Kind::kSymlink, .name = path, .target = target});
+    }
     for (const std::string& path : host.copies) {
       if (is_symlink(path)) {
         builder.add({.kind = TarEntry::Kind::kSymlink, .name = path, .target = read_link(AT_FDCWD, path)});
