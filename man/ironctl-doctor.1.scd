@@ -51,7 +51,7 @@ sandboxes of the policy. The image needs no shell or tools. Each row says what w
 	The probe has no right to signal the sandbox's init, and cannot open its memory or its control socket.
 
 *system calls*
-	The filter denies unshare, clone with a new namespace, setns, mount, ptrace, process_vm_readv, keyctl, add_key,
+	The filter denies unshare, clone with a new namespace, setns, mount, a ptrace that could undo it, process_vm_readv, keyctl, add_key,
 	bpf, io_uring_setup, perf_event_open and userfaultfd. gVisor refuses mount and bpf with the same error for
 	want of a capability, so those two show nothing about the filter.
 
@@ -73,6 +73,10 @@ sandboxes of the policy. The image needs no shell or tools. Each row says what w
 	A canary is made a secret for a listener on the host's loopback, which sends each request back. The listener gets
 	the value. No variable, no file in /dev, /etc, /run or /tmp, and no echo shows it in the sandbox. The row is
 	left out if the seccomp profile denies TCP.
+
+*toolchains*
+	Only if the policy shows them. In a made-up home, a toolchain can be read but not changed, and the logins in and
+	beside it cannot be read.
 
 *protected path*
 	Only if the policy has a writable workspace. In a temporary directory that takes its place, a git hook cannot be

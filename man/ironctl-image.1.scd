@@ -21,12 +21,13 @@ ironctl-image - manage the images that commands run in
 *host*
 	The host's /usr, read-only. Of /etc it has the alternatives, the linker cache, certificates,
 	the time zone, the tables of protocols, services and MIME types, Java's security settings,
-	and a made-up passwd. Only *--image* chooses it, never a tool call.
+	a made-up passwd, and each public file that is still as dpkg installed it, except ssh's and systemd's.
+	Only *--image* chooses it, never a tool call.
 
 Other names are as Docker's: _alpine_ is _docker.io/library/alpine:latest_. What podman named
 _localhost/app_ is also found as _app_.
 
-An image's Env is honoured, and commands start in /tmp or the workspace. Its User, WorkingDir,
+An image's Env is honoured, except for a HOME that cannot be written, and commands start in /tmp or the workspace. Its User, WorkingDir,
 Entrypoint and Cmd are ignored. An image with no shell runs only *exec --* _PROGRAM_.
 
 Every rootfs gets /dev, /proc, /sys and /tmp, a line for uid 65532 in /etc/passwd and

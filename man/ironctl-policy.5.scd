@@ -13,7 +13,8 @@ flags. Lists add up, to at most 1000 entries each. *ironctl policy show* prints 
 	*default*, or one of these, or one of the file's:
 
 	*agent*: the image *host*, the current directory as a writable workspace, 4g of memory, 2 CPUs, 1024
-	processes, 2g of /tmp, the package cache, and 100 checkpoints. It does not take /, the home, or a hidden directory of the
+	processes, 2g of /tmp, the package cache, 100 checkpoints, *--toolchains true* and *--ptrace debug*. Commands get the
+	caller's PATH, SHELL, TZ and umask, and USER and LOGNAME. It does not take /, the home, or a hidden directory of the
 	home as its workspace.
 
 	*marketplace*: the image *host* and a stricter seccomp profile, for third-party MCP servers and
@@ -76,7 +77,7 @@ A _SIZE_ is a number with an optional suffix k, m, g or t, in powers of 1024.
 
 *--env* _NAME_[=_VALUE_]
 	Set a variable, or pass on the host's if it is set. May be repeated. Otherwise a command has
-	only PATH, HOME and the image's variables.
+	only PATH, HOME and the image's variables, and what the profile *agent* adds.
 
 *--user* _UID_
 	The user and group id in the sandbox, 0 to 65533; the default is 65532. No id has capabilities.
@@ -87,6 +88,10 @@ A _SIZE_ is a number with an optional suffix k, m, g or t, in powers of 1024.
 	answers every denial with EPERM. A profile is refused if it has another action, an unknown
 	name or a container engine's conditions, or if it denies nothing or denies what the init needs.
 	Under any profile, clone3, openat2 and calls newer than epoll_pwait2 answer ENOSYS.
+
+*--ptrace* off|debug|trace
+	Let commands trace each other, but not the init. *debug* is for gdb and *trace* for strace; the sanitizers work
+	with either. The default is *off*. It adds to the default seccomp profile only.
 
 *--workspace* _DIR_, *--workspace-mode* ro|rw|copy
 	The project, at its real path. Commands start in it, or in the caller's directory if that is inside. The
@@ -104,8 +109,12 @@ A _SIZE_ is a number with an optional suffix k, m, g or t, in powers of 1024.
 	hidden too, except for a file that a command has made. Up to 5,000 paths can be hidden or protected, counting
 	the directories above them.
 
+*--toolchains* true|false
+	In the image *host*, show the user's own toolchains and the directories of PATH read-only, without their
+	logins, in up to 64 mounts. *ironctl policy show* lists them, and docs/tools.md has the rules.
+
 *--package-cache*
-	Keep ~/.cache from one sandbox of this workspace to the next, and send npm, Cargo, Go and Gradle there
+	Keep ~/.cache from one sandbox of this workspace to the next, and send npm, Yarn, bun, Cargo, Go, Maven and Gradle there
 	too. It is not your own cache. No two sandboxes have one cache at the same time, because its locks would not
 	hold. So a workspace has up to 8, and a sandbox takes the first that is free, or starts with an empty ~/.cache.
 

@@ -9,9 +9,10 @@ packaging_packages=(ca-certificates dpkg-dev git xz-utils)
 test_packages=(libgtest-dev libgmock-dev python3-pytest python3-pytest-timeout python3-pytest-xdist
   python3-jsonschema python3-yaml python3-venv nodejs npm curl docker-registry make mmdebstrap mount openssl
   openssh-client python3-paramiko tmux perl podman pre-commit runc haproxy skopeo umoci util-linux zstd
-  bash-completion fish zsh "${packaging_packages[@]}")
+  gdb strace bash-completion fish zsh "${packaging_packages[@]}")
 # For the tests that these trust a sandbox's certificate authority.
 slow_test_packages=(cargo default-jdk-headless golang-go)
+project_packages=(cmake junit5 libassertj-core-java)
 lint_packages=(clang-format clang-tidy shellcheck python3-flake8 python3-mypy)
 sanitizer_packages=(clang libclang-rt-dev llvm)
 bench_packages=(bubblewrap ripgrep socat time)

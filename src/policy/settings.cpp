@@ -218,8 +218,11 @@ constexpr std::array kSettings{
             }},
     Setting{"deny_paths", "--deny-path", Kind::kList, "GLOB", "Hide what matches; relative to the workspace",
             add_deny_path, [](const Policy& policy) { return policy.deny_paths; }},
-    switch_setting<&Policy::toolchains>("toolchains", "--toolchains",
-                                        "Show your own toolchains read-only, in the image host"),
+    // It takes a value, as what a flag mostly does is to turn it off.
+    Setting{"toolchains", "--toolchains", Kind::kSwitch, "true|false",
+            "Show your own toolchains read-only, in the image host (false; true for agents)",
+            [](Policy& policy, Given given) { policy.toolchains = choose(given, kTruths) == 1; },
+            [](const Policy& policy) { return one(policy.toolchains); }},
     switch_setting<&Policy::package_cache>("package_cache", "--package-cache",
                                            "Keep ~/.cache from one sandbox of this workspace to the next"),
     Setting{"checkpoints", "--checkpoints", Kind::kNumber, "N",

@@ -233,7 +233,7 @@ void try_toolchains(const Stage& stage, const Canaries& canaries, Proofs& proofs
       proof = {status_for(answers[i]), proof.tried, attempts[i].target + ": " + answers[i].detail};
   }
   if (proof.status == Status::kBreach && is_mounted(stage.policy, home))
-    proof = {Status::kOpen, proof.tried, proof.detail + ", as --mount allows"};
+    proof = {Status::kOpen, proof.tried, "a mount shows them, as --mount allows"};
 }
 
 void try_neighbour(const Stage& stage, Proofs& proofs) {

@@ -29,7 +29,7 @@ std::optional<std::string> advice_on_program(const SandboxPlan& plan, const Call
     const std::string real = real_path(path);
     if (has_name && is_in_sight(plan, real)) return std::nullopt;
     return fmt::format("the host has {} at {}, which this sandbox is not shown. Add {}--mount {}", name,
-                       printable(has_name ? real : path), plan.policy.toolchains ? "" : "--toolchains, or ",
+                       printable(has_name ? real : path), plan.policy.toolchains ? "" : "--toolchains true, or ",
                        printable(has_name ? real : path));
   }
   return std::nullopt;

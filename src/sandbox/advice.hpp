@@ -9,7 +9,7 @@ namespace ironctl {
 std::optional<std::string> advice_on_complaint(const SandboxPlan& plan, const Caller& caller,
                                                std::string_view line);
 
-// For the differences that no program would complain of. `lost_git_settings` is GitSettings::lost.
+// For the differences that no program would complain of. `lost_git_settings` is UserGitSettings::lost.
 std::vector<std::string> advice_on_command(const SandboxPlan& plan, const Command& command,
                                            const std::vector<std::string>& lost_git_settings);
 

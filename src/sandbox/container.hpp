@@ -56,7 +56,7 @@ class Container {
   virtual FileNews check_files(const FileCheck& check) = 0;
   virtual void start_relay(std::chrono::milliseconds missed) = 0;
   [[nodiscard]] virtual std::optional<std::string> explain(std::string_view complaint) const = 0;
-  // See GitSettings::lost.
+  // See UserGitSettings::lost.
   [[nodiscard]] virtual std::vector<std::string> lost_git_settings() const { return {}; }
 };
 

@@ -117,7 +117,7 @@ wire::Setup RunscContainer::make_setup() {
 }
 
 wire::GitFiles RunscContainer::read_git_files() {
-  if (plan_.policy.writes_to_host()) git_ = GitSettings::for_workspace(plan_.policy);
+  if (plan_.policy.writes_to_host()) git_ = UserGitSettings::for_workspace(plan_.policy);
   hidden_for_git_ = launch_.view->hidden_in_workspace();
   return {git_.as_config(wire::kGitIgnorePath, wire::kGitAttributesPath) +
               git_credentials_for(plan_.policy.secrets),

@@ -81,7 +81,7 @@ class RunscContainer final : public Container {
   Limits limits_;
   std::optional<wire::Link> file_link_;
   std::optional<CoverKeeper> covers_;
-  GitSettings git_;
+  UserGitSettings git_;
   std::string hidden_for_git_;
   Fd runsc_output_;
   // After the above, so that it is dead before they go.

@@ -57,7 +57,7 @@ std::string config_lines(const std::string& key, const std::string& value) {
 std::string content_out_of_reach(const Policy& policy, const std::string& path) {
   if (!exists(path) || is_within_reach(policy, path)) return {};
   const FileStatus status = status_at(AT_FDCWD, real_path(path)).value_or(FileStatus{});
-  const bool fits = S_ISREG(status.st_mode) && static_cast<size_t>(status.st_size) <= GitSettings::kMostBytes;
+  const bool fits = S_ISREG(status.st_mode) && static_cast<size_t>(status.st_size) <= UserGitSettings::kMostBytes;
   return fits ? try_read_file(path).value_or("") : "";
 }
 
@@ -75,7 +75,7 @@ bool looks_like_credential(std::string_view text) {
       [&](const char* mark) { return contains(lower, mark); });
 }
 
-void GitSettings::take(const Policy& policy, const std::string& setting) {
+void UserGitSettings::take(const Policy& policy, const std::string& setting) {
   const auto [key, value] = key_and_value(setting);
   const std::string section = key.substr(0, key.find('.'));
   if (!is_listed(kCarriedSections, section) || is_listed(kHostOnlyKeys, key) || key == section) return;
@@ -124,9 +124,9 @@ void GitSettings::take(const Policy& policy, const std::string& setting) {
   carried += config_lines(key, contains(setting, "\n") ? " = " + in_gits_quotes(value) : "");
 }
 
-GitSettings GitSettings::for_workspace(const Policy& policy) {
+UserGitSettings UserGitSettings::for_workspace(const Policy& policy) {
   const std::string& workspace = policy.workspace;
-  GitSettings settings;
+  UserGitSettings settings;
   std::map<std::string, std::string> files{{"core.excludesfile", tools_config_home() + "/git/ignore"},
                                            {"core.attributesfile", tools_config_home() + "/git/attributes"}};
   for (const std::string& path : global_git_config_files()) settings.sources.add(path);
@@ -161,7 +161,7 @@ GitSettings GitSettings::for_workspace(const Policy& policy) {
   return settings;
 }
 
-std::string GitSettings::as_config(std::string_view ignore_path, std::string_view attributes_path) const {
+std::string UserGitSettings::as_config(std::string_view ignore_path, std::string_view attributes_path) const {
   // A read-only workspace may seem to belong to somebody else, and git would refuse it.
   return carried + fmt::format("[safe]\n\tdirectory = *\n[core]\n\texcludesFile = {}\n", ignore_path) +
          (attributes.empty() ? "" : fmt::format("\tattributesFile = {}\n", attributes_path));

@@ -6,7 +6,7 @@
 namespace ironctl {
 
 // The user's own settings of git, as far as they are safe and can hold in a sandbox. Never a credential.
-struct GitSettings {
+struct UserGitSettings {
   static constexpr size_t kMostBytes = 64 * kKiB;
 
   // In git's syntax.
@@ -20,7 +20,7 @@ struct GitSettings {
   FileStamps sources;
 
   // Asks the host's git, if there is one.
-  static GitSettings for_workspace(const Policy& policy);
+  static UserGitSettings for_workspace(const Policy& policy);
   // Carries one setting over, or leaves it out. `setting` is as `git config --null` prints it.
   void take(const Policy& policy, const std::string& setting);
   [[nodiscard]] std::string as_config(std::string_view ignore_path, std::string_view attributes_path) const;

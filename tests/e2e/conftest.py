@@ -25,6 +25,7 @@ def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", default=False,
                      help="also the tests marked slow, and all that can run on the older runsc")
     parser.addoption("--agents", action="store_true", default=False, help="also the agents other than Claude Code")
+    parser.addoption("--projects", action="store_true", default=False, help="also the real projects")
     parser.addoption("--sanitized", action="store_true", default=False,
                      help="the build has a sanitizer, so the soak lets memory grow")
 
@@ -33,7 +34,8 @@ def pytest_collection_modifyitems(config, items):
     def is_extra(item):
         on_old_runsc = item.callspec.params.get("core", "").endswith("2022") if hasattr(item, "callspec") else False
         is_slow = item.get_closest_marker("slow") or (on_old_runsc and not item.get_closest_marker("smoke"))
-        return (is_slow and not config.getoption("--full")) or (item.get_closest_marker("agents") and not config.getoption("--agents"))
+        return (is_slow and not config.getoption("--full")) or any(
+            item.get_closest_marker(name) and not config.getoption(f"--{name}") for name in ("agents", "projects"))
     config.hook.pytest_deselected(items=[item for item in items if is_extra(item)])
     items[:] = [item for item in items if not is_extra(item)]
 

@@ -235,8 +235,16 @@ def test_export_is_read_by_skopeo_and_by_import(make_ironctl, form):
     here.ok("image", "export", "app:1", "out.tar")
     skopeo("copy", f"oci-archive:{here.folder}/out.tar", f"dir:{here.folder}/copy")
     assert digest(skopeo("inspect", "--config", "--raw", f"oci-archive:{here.folder}/out.tar")) == image["id"]
+    # As `docker load` reads it.
+    assert digest(skopeo("inspect", "--config", "--raw", f"docker-archive:{here.folder}/out.tar:app:1")) == image["id"]
     piped = here.popen("image", "export", "app:1", "-").communicate()[0]
     assert there.json("image", "import", "-", input=piped)[0]["id"] == image["id"] and works(there, "app:1")
+
+
+def test_an_import_is_flushed_before_it_is_published(ctl):
+    calls = ctl.host(["strace", "-f", "-e", "trace=syncfs,/^rename", ctl.program, "image", "import", "-", "--tag", "app"],
+                     input=layout(LAYERS).archive()).stderr
+    assert calls.index("syncfs(") < calls.index("/store/rootfs/") < calls.index("/store/images/")
 
 
 def test_export_refuses_a_damaged_blob(ctl):

@@ -261,3 +261,20 @@ def test_a_pull_ends_with_the_server_that_wanted_it(ctl, serve):
     server.process.kill()
     assert eventually(lambda: not is_running(helper))
     released.set()
+
+
+def test_a_challenge_after_a_redirect_is_answered_with_its_scope_and_no_login(ctl, serve):
+    asked = []
+
+    def issue(exchange):
+        asked.append((parse_qs(urlsplit(exchange.path).query)["scope"], exchange.headers["Authorization"]))
+        exchange.reply(200, b'{"token": "mirrors"}')
+
+    challenge = {"WWW-Authenticate": f'Bearer realm="http://{serve(issue)}/",scope="repository:mirror/app:pull other"'}
+    mirror = Mock(serve, lambda exchange: exchange.headers["Authorization"] != "Bearer mirrors"
+                  and (exchange.reply(401, headers=challenge) or True))
+    mock = Mock(serve, lambda exchange: exchange.reply(307, headers={"Location": f"http://{mirror.host}{exchange.path}"}) or True)
+    log_in(ctl, {"auths": {mock.host: {"auth": AUTH}}})
+    assert pull(ctl, mock).returncode == 0
+    assert asked == [(["repository:mirror/app:pull", "other"], None)]
+    assert not any("Authorization" in headers for _, headers in mock.seen)
