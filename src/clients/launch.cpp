@@ -80,8 +80,7 @@ std::vector<std::string> arguments_for(const PolicyRequest& request) {
   if (request.file) add("--policy", *request.file);
   for (const Assignment& flag : request.flags) {
     const Setting& setting = *find_setting(flag.key);
-    setting.value_name.empty() ? void(words.emplace_back(setting.flag))
-                                           : add(setting.flag, flag.value);
+    setting.value_name.empty() ? void(words.emplace_back(setting.flag)) : add(setting.flag, flag.value);
   }
   return words;
 }

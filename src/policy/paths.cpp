@@ -61,7 +61,7 @@ std::string shells_name_for(const HostPath& directory) {
   const std::string here = environment_variable("PWD").value_or("");
   if (!here.starts_with('/') || is_within(here, directory.str())) return {};
   for (HostPath name(here); !name.is_root(); name = name.parent()) {
-    if (is_directory(name) && real_path(name) == directory.str()) return name;
+    if (exists(name) && real_path(name) == directory.str()) return name;
   }
   return {};
 }

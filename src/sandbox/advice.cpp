@@ -29,7 +29,8 @@ std::optional<std::string> advice_on_program(const SandboxPlan& plan, const Call
     const std::string real = real_path(path);
     if (has_name && is_in_sight(plan, real)) return std::nullopt;
     return fmt::format("the host has {} at {}, which this sandbox is not shown. Add {}--mount {}", name,
-                       printable(has_name ? real : path), plan.policy.toolchains ? "" : "--toolchains true, or ",
+                       printable(has_name ? real : path),
+                       plan.policy.toolchains ? "" : "--toolchains true, or ",
                        printable(has_name ? real : path));
   }
   return std::nullopt;
@@ -110,7 +111,8 @@ std::vector<std::string> advice_on_command(const SandboxPlan& plan, const Comman
       continue;
     // Only if the command names one of its programs, as it would silently get another.
     const auto is_there = [&](const std::string& word) {
-      return !contains(word, "/") && !word.starts_with('.') && exists(absolute_path(word, directory));
+      return !contains(word, "/") && !word.starts_with('.') &&
+             ::access(absolute_path(word, directory).c_str(), X_OK) == 0;
     };
     if (std::ranges::any_of(split(text.substr(0, 4096), ' '), is_there)) {
       notes.push_back(fmt::format(

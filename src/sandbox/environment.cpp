@@ -31,7 +31,13 @@ bool is_writable_inside(const SandboxPlan& plan, const std::string& path) {
 std::string followed_path(const SandboxPlan& plan, const Caller& caller) {
   std::vector<std::string> kept;
   for (const std::string& directory : split(caller.get("PATH") + ":" + kUsualPath, ':')) {
-    const std::string name = directory.starts_with('/') ? name_in_sight(plan, directory) : directory;
+    const auto is_a_program_there = [&](const Mount& mount) {
+      return !mount.immutable && mount.destination.parent() == GuestPath(directory) && !mount.writable &&
+             !exists(mount.source.str() + "/.");
+    };
+    const bool stays =
+        !directory.starts_with('/') || std::ranges::any_of(plan.host.root.mounts, is_a_program_there);
+    const std::string name = stays ? directory : name_in_sight(plan, directory);
     if (!name.empty() && std::ranges::count(kept, name) == 0) kept.push_back(name);
   }
   return join(kept, ":");

@@ -57,7 +57,8 @@ std::string config_lines(const std::string& key, const std::string& value) {
 std::string content_out_of_reach(const Policy& policy, const std::string& path) {
   if (!exists(path) || is_within_reach(policy, path)) return {};
   const FileStatus status = status_at(AT_FDCWD, real_path(path)).value_or(FileStatus{});
-  const bool fits = S_ISREG(status.st_mode) && static_cast<size_t>(status.st_size) <= UserGitSettings::kMostBytes;
+  const bool fits =
+      S_ISREG(status.st_mode) && static_cast<size_t>(status.st_size) <= UserGitSettings::kMostBytes;
   return fits ? try_read_file(path).value_or("") : "";
 }
 

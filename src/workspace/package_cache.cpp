@@ -37,6 +37,10 @@ Fd open_cache(const std::string& path) {
 // The directory's flock means that it is in use, and a lock on this byte that it will be for long.
 constexpr off_t kLastingByte = 0;
 
+bool has_directory_at(const std::string& path) {
+  return exists(path + "/.");
+}
+
 // Commands can write that record, so it counts only if it names what is plainly a store.
 std::string recorded_pnpm_store(const HostPath& workspace) {
   const auto entry = RootDir(workspace).find("node_modules/.modules.yaml");
@@ -49,7 +53,7 @@ std::string recorded_pnpm_store(const HostPath& workspace) {
   const HostPath store =
       HostPath(printable(text.substr(start, text.find_first_of("\"'\n", start) - start))).parent();
   const bool is_store = store.str().ends_with("pnpm-store") || store.str().ends_with("/pnpm/store");
-  return is_store && is_directory(store) ? store.str() : "";
+  return is_store && has_directory_at(store) ? store.str() : "";
 }
 
 std::string usual_pnpm_store(const Caller& caller) {
@@ -106,13 +110,13 @@ std::map<std::string, std::string> place_pnpm_store(const Policy& policy, const 
     log(LogLevel::kInfo, "pnpm's record of its store is passed over", error);
   }
   if (store.empty()) store = usual_pnpm_store(policy.caller);
-  if (store.empty() || (!is_directory(store) && !exists(policy.workspace.str() + "/pnpm-lock.yaml")))
+  if (store.empty() || (!has_directory_at(store) && !exists(policy.workspace.str() + "/pnpm-lock.yaml")))
     return {};
   const GuestPath place(real_path_so_far(store));
   const auto is_in_the_way = [&](const Mount& mount) {
     return mount.destination.is_within(place) ||
            (place.is_within(mount.destination) &&
-            (mount.writable || !mount.is_in_place() || !is_directory(store)));
+            (mount.writable || !mount.is_in_place() || !has_directory_at(store)));
   };
   if (place.str() == store && std::ranges::none_of(mounts, is_in_the_way)) {
     // The whole cache, since a command could turn a directory within it into a symlink.

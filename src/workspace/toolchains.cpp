@@ -196,7 +196,7 @@ class ToolchainFinder {
   }
 
   void add_directory(const HostPath& directory) {
-    if (!is_directory(directory) || !is_usable(directory)) return;
+    if (!is_usable(directory) || !is_directory(directory)) return;
     const HostPath real(real_path(directory));
     if (!is_shown(real)) {
       // Such as ~/.docker, or where a link leads that was planted in some other project.

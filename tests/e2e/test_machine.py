@@ -65,6 +65,7 @@ def test_a_workspace_has_the_name_that_the_user_knows(dev):
     link.symlink_to(dev.project)
     assert dev.sh(f"cat {link}/file", *AGENT, "--workspace", link) == "text"
     assert dev.sh(f"cat {link}/file", *AGENT, env={"PWD": str(link)}) == "text"
+    assert dev.sh("cat file", *AGENT, env={"PWD": "/long/gone"}) == "text"
 
 
 def test_sanitizers_and_debuggers_work(one_dev):

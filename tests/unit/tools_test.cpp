@@ -29,7 +29,8 @@ class UsersTools : public testing::Test {
     for (const std::string& directory : path) policy_.caller.variables["PATH"] += tree_ / directory + ":";
     std::vector<std::string> sources;
     for (const Mount& mount : Toolchains::find(policy_, {}).mounts) {
-      if (mount.source.str().starts_with(tree_ / "")) sources.push_back(mount.source.str().substr((tree_ / "").size()));
+      if (mount.source.str().starts_with(tree_ / ""))
+        sources.push_back(mount.source.str().substr((tree_ / "").size()));
     }
     return sources;
   }
@@ -39,7 +40,8 @@ class UsersTools : public testing::Test {
 };
 
 TEST_F(UsersTools, TheTablesRowsDoNotDependOnPath) {
-  for (const char* name : {"home/.cargo/bin/cargo", "home/.cargo/credentials.toml", "home/.nvm/versions/node/v1/bin/node"})
+  for (const char* name :
+       {"home/.cargo/bin/cargo", "home/.cargo/credentials.toml", "home/.nvm/versions/node/v1/bin/node"})
     tree_.put(name);
   EXPECT_THAT(shown({}), ElementsAre("home/.cargo/bin", "home/.nvm"));
   EXPECT_EQ(shown({"home/.nvm/versions/node/v1/bin", "home/.cargo", "home"}), shown({}));
@@ -50,13 +52,15 @@ TEST_F(UsersTools, TheTablesRowsDoNotDependOnPath) {
 }
 
 TEST_F(UsersTools, PathLeadsToAnInstallationButNotToWhatLiesBesideIt) {
-  for (const char* name : {"home/.local/share/keyrings/a", "home/zig/lib/a", "home/zig/notes/a", "home/other/lib/a"})
+  for (const char* name :
+       {"home/.local/share/keyrings/a", "home/zig/lib/a", "home/zig/notes/a", "home/other/lib/a"})
     tree_.put(name);
   program("home/zig/bin/zig");
   program("home/other/bin/tool");
   link("home/.local/bin/tool", "home/other/bin/tool");
-  EXPECT_THAT(shown({"home/zig/bin", "home/.local/bin", "home/.local", "home/.local/share"}),
-              ElementsAre("home/.local/bin", "home/other/bin", "home/other/lib", "home/zig/bin", "home/zig/lib"));
+  EXPECT_THAT(
+      shown({"home/zig/bin", "home/.local/bin", "home/.local", "home/.local/share"}),
+      ElementsAre("home/.local/bin", "home/other/bin", "home/other/lib", "home/zig/bin", "home/zig/lib"));
 }
 
 TEST_F(UsersTools, NoLinkWithinACommandsReachChoosesAnything) {
@@ -97,9 +101,9 @@ UserGitSettings git_settings_of(const std::vector<std::string>& settings) {
 }
 
 TEST(UserGitSettings, CredentialsAndOtherProgramsSectionsStayOutside) {
-  EXPECT_EQ(git_settings_of({"credential.helper\nstore", "http.extraheader\nX: y", "hub.key\n1", "sendemail.smtppass\n1",
-                             "url.https://me:1@a.test/.insteadof\nhttps://a.test/", "core.sshcommand\nssh -i k",
-                             "alias.up\n!curl -H 'Authorization: 1' a.test"})
+  EXPECT_EQ(git_settings_of({"credential.helper\nstore", "http.extraheader\nX: y", "hub.key\n1",
+                             "sendemail.smtppass\n1", "url.https://me:1@a.test/.insteadof\nhttps://a.test/",
+                             "core.sshcommand\nssh -i k", "alias.up\n!curl -H 'Authorization: 1' a.test"})
                 .carried,
             "");
   EXPECT_EQ(git_settings_of({"alias.l\nlog \"a\"\nb", "diff.a.b.binary"}).carried,
@@ -116,7 +120,8 @@ TEST(Advice, KnowsHowShellsSayThatAProgramIsMissing) {
                            "/usr/bin/env: ‘zig’: No such file or directory",
                            "ironctl: cannot run zig: No such file or directory"})
     EXPECT_EQ(missing_program(line), "zig") << line;
-  for (const char* line : {"cat: zig: No such file or directory", "sh: 1: /root/zig: not found", ": not found"})
+  for (const char* line :
+       {"cat: zig: No such file or directory", "sh: 1: /root/zig: not found", ": not found"})
     EXPECT_EQ(missing_program(line), "") << line;
 }
 
