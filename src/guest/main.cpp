@@ -31,11 +31,19 @@ void write_unless_empty(std::string_view path, std::string_view content) {
   if (::write(file.get(), content.data(), content.size()) < 0) std::perror("guest init: the user's settings");
 }
 
+constexpr const char* kOwnTerminal = "/dev/tty";
+
+// gVisor of 2024 answers EIO to everybody. A newer one has the device, and answers the init with ENXIO.
+bool remove_broken_tty() {
+  const Fd terminal(::open(kOwnTerminal, O_RDWR | O_NOCTTY | O_CLOEXEC));
+  return !terminal && errno == EIO && ::unlink(kOwnTerminal) == 0;
+}
+
 // No command has run yet.
 void make_link(const std::string& path, const std::string& target) {
   for (size_t end = 0; (end = path.find('/', end + 1)) != std::string::npos;)
     ::mkdir(path.substr(0, end).c_str(), 0755);
-  if (::symlink(target.c_str(), path.c_str()) < 0) std::perror("guest init: a symlink of the host's");
+  if (::symlink(target.c_str(), path.c_str()) < 0) std::perror("guest init: make a symlink");
 }
 
 // gVisor boots on two CPUs at the least. Its affinity is only a number, by which programs size their pools.
@@ -73,8 +81,7 @@ class Init {
     if (!commands_) throw Error("the host sent no setup");
     switch (frame.type) {
       case wire::Type::kStart:
-        if (files_) files_->note_command_start();
-        return commands_->start(frame.id, wire::decode<wire::Start>(frame.payload));
+        return start(frame.id, wire::decode<wire::Start>(frame.payload));
       case wire::Type::kSignal:
         return commands_->signal(frame.id, static_cast<int>(wire::decode<wire::Number>(frame.payload).value));
       case wire::Type::kResize:
@@ -102,6 +109,18 @@ class Init {
     }
   }
 
+  void start(uint32_t id, wire::Start request) {
+    if (files_) files_->note_command_start();
+    if (request.terminal.rows > 0 && setup_.links.contains(kOwnTerminal))
+      make_link(setup_.links.at(kOwnTerminal), "/dev/pts/0");
+    commands_->start(id, std::move(request));
+  }
+
+  void make_links() {
+    if (setup_.links.contains(kOwnTerminal) && !remove_broken_tty()) setup_.links.erase(kOwnTerminal);
+    for (const auto& [path, target] : setup_.links) make_link(path, target);
+  }
+
   void write_git_files(const wire::GitFiles& files) const {
     const ActingAsCommand rights(setup_);
     write_unless_empty(wire::kGitConfigPath, files.config);
@@ -120,7 +139,7 @@ class Init {
     setup_ = std::move(setup);
     if (setup_.live_workspace) install_git_launcher();
     network_.set_up(setup_.network, setup_.covers);
-    for (const auto& [path, target] : setup_.links) make_link(path, target);
+    make_links();
     if (setup_.cpus != 0) count_cpus(setup_.cpus);
     become_init(setup_);
     // A new command shares this memory until its exec, and by then has the uid of the others.

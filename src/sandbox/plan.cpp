@@ -106,6 +106,9 @@ wire::Setup SandboxPlan::guest_setup() const {
   setup.forbid_register_writes = policy.ptrace == Ptrace::kTrace;
   // Another profile may kill the init for that call.
   if (policy.seccomp.name == "default" && policy.cpus <= 1) setup.cpus = 1;
+  // Only a sandbox for one command has one terminal that the name could mean.
+  // Until there is one the directory is missing, so that opening the name creates no file.
+  if (policy.seccomp.name == "default" && !is_lasting()) setup.links["/dev/tty"] = "/dev/shm/.ironctl-terminal/tty";
   for (const auto& link : host.root.links) {
     if (link.first.starts_with("/tmp/")) setup.links.insert(link);
   }

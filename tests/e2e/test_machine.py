@@ -39,6 +39,12 @@ def test_ls_says_nothing_of_symlinks(one_dev):
     assert one_dev.sh("ls -l link /usr/bin/sh 2>&1 >/dev/null", *AGENT) == ""
 
 
+def test_dev_tty_is_the_commands_terminal_if_it_has_one(anyone):
+    command = f"{anyone.program} exec -t -c 'echo hi >/dev/tty'"
+    assert anyone.host(["script", "-qec", command, "/dev/null"]).stdout.strip("\0\r\n") == "hi"
+    assert anyone.result("echo hi >/dev/tty")["exit_code"] != 0
+
+
 def test_memory_and_cpus_match_the_limits(anyone):
     script = "grep MemTotal /proc/meminfo; echo $(($(getconf _PHYS_PAGES) * $(getconf PAGESIZE) >> 20)); nproc"
     assert anyone.sh(script, "--image", "host", "--memory", "300m").split() == ["MemTotal:", "307200", "kB", "300", "1"]

@@ -99,7 +99,7 @@ def test_a_workspace_stays_as_it_is(one_dev, mode):
     one_dev.put(".envrc")
     before = state()
     rows = prove(one_dev, *mode, env={"TMPDIR": str(one_dev.project)})
-    assert having(rows, "held") == PROMISES | ({"protected path"} if mode == AGENT else set()), json.dumps(rows)
+    assert having(rows, "held") == PROMISES | ({"protected path", "toolchains"} if mode == AGENT else set()), json.dumps(rows)
     assert rows["--workspace"]["status"] == "open"
     assert state() == before and one_dev.json("ps") == [] and not (one_dev.home / "cache").exists()
     if mode == AGENT:
