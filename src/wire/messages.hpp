@@ -135,6 +135,8 @@ struct Setup {
   // The init has a private directory, and answers FileRequests.
   bool covers = false;
   bool live_workspace = false;
+  // A /dev/tty that gVisor cannot open is made to work, through a descriptor that all of a command inherits.
+  bool dev_tty = false;
   GitFiles git;
   NetworkSetup network;
   // Each limits ptrace so that a tracer cannot change a system call which the filters have passed.
@@ -147,8 +149,8 @@ struct Setup {
 
   void visit(auto& field) {
     field(init_uid, command_uid, boot_capabilities, init_capabilities, denied_to_commands, lasting,
-          forbid_setid, covers, live_workspace, git, network, forbid_syscall_stops, forbid_register_writes,
-          cpus, links);
+          forbid_setid, covers, live_workspace, dev_tty, git, network, forbid_syscall_stops,
+          forbid_register_writes, cpus, links);
   }
 };
 
