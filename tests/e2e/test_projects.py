@@ -2,7 +2,6 @@
 
 import re
 import subprocess
-import time
 from collections import Counter
 from typing import NamedTuple
 
@@ -47,27 +46,27 @@ class Project(NamedTuple):
     passed: str
 
 
-CMAKE = "cmake -B out {} . >/dev/null && make -s -j2 -C out >/dev/null && ctest --test-dir out"
-CTEST = (r"Test +#\d+: \S+ \.* *\**\w+", "Passed")
+CMAKE = "cmake -B out -DENABLE_CUSTOM_COMPILER_FLAGS=off . && make -s -j2 -C out && ctest --test-dir out"
 PYTEST = ("python3 -m pytest -v -p no:cacheprovider", r"^\S+::\S+ [A-Z]+", "PASSED")
 TAPE = ("node_modules/.bin/tape 'test/*.js'", r"^(?:not )?ok \d+", "^ok")
 GO = ("{ test -e go.mod || go mod init github.com/pkg/errors; } && go test -v ./...", r"--- [A-Z]+: \S+", "PASS")
 CARGO = ("cargo test --offline", r"^test .* \.\.\. \w+", "ok$")
 JUNIT = """cd java-diff-utils; mkdir -p target/test-classes; cp -r src/test/resources/* target/test-classes
-export CLASSPATH=target/test-classes$(printf ':%s' /usr/share/java/{junit-jupiter,junit-platform,opentest4j,open-test,apiguardian,\
-picocli,univocity,assertj-core,byte-buddy}*.jar)
+export CLASSPATH=target/test-classes$(printf ':%s' /usr/share/java/{junit-jupiter,junit-platform,opentest4j,open-test,\
+apiguardian,picocli,univocity,assertj-core,byte-buddy}*.jar)
 javac -encoding UTF-8 -nowarn -d target/test-classes $(find src -name '*.java') &&
-java org.junit.platform.console.ConsoleLauncher --scan-classpath target/test-classes --disable-ansi-colors --details-theme ascii"""
+java org.junit.platform.console.ConsoleLauncher --scan-classpath target/test-classes \
+  --disable-ansi-colors --details-theme ascii"""
 PYTHON, CRATES = "usr/lib/python3/dist-packages", "usr/share/cargo/registry/*"
 PROJECTS = [
-    Project("cJSON", "C", source("cjson"), CMAKE.format("-DENABLE_CUSTOM_COMPILER_FLAGS=off"), *CTEST),
-    Project("Jansson", "C", source("jansson"), CMAKE.format("-DJANSSON_BUILD_DOCS=off"), *CTEST),
+    Project("cJSON", "C", source("cjson"), CMAKE, r"Test +#\d+: \S+ \.* *\**\w+", "Passed"),
     Project("TinyXML-2", "C++", source("tinyxml2"), "mkdir -p resources/out; make -s xmltest && ./xmltest",
             r"^\[(?:pass|fail)\] [^\[\n]*", r"^\[pass"),
     Project("toolz", "Python", installed("python3-toolz", PYTHON), *PYTEST),
     Project("simplejson", "Python", installed("python3-simplejson", PYTHON), *PYTEST),
     Project("minimist", "Node", npm("minimist@1.2.8"), *TAPE),
     Project("deep-equal", "Node", npm("deep-equal@1.0.1"), *TAPE),
+    Project("fast-json-stable-stringify", "Node", npm("fast-json-stable-stringify@2.1.0"), *TAPE),
     Project("google/uuid", "Go", source("golang-github-google-uuid"), *GO),
     Project("pkg/errors", "Go", source("golang-github-pkg-errors"), *GO),
     Project("fnv", "Rust", source("rust-fnv"), *CARGO),
@@ -78,7 +77,7 @@ PROJECTS = [
 
 @pytest.fixture(scope="module")
 def table():
-    rows = ["| Project | Language | Tests | Pass natively | Pass inside | Differ | Natively | Inside |", "|---" * 8 + "|"]
+    rows = ["| Project | Language | Tests | Pass natively | Pass inside | Differ |", "|---" * 6 + "|"]
     yield rows
     (BUILD / "projects.md").write_text("\n".join(rows) + "\n")
 
@@ -94,18 +93,16 @@ def fetch(project):
 
 @pytest.mark.parametrize("project", PROJECTS, ids=lambda project: project.name)
 def test_each_test_ends_as_it_does_natively(one_dev, table, project):
-    results, seconds, runs = [], [], []
+    results, runs = [], []
     for place, prefix in [("native", []), ("inside", [one_dev.program, "exec", *AGENT, "--"])]:
         copy = one_dev.project / place
         subprocess.run(["cp", "-r", fetch(project), copy], check=True)
         subprocess.run(["chown", "-R", f"{one_dev.uid}:{copy.parent.stat().st_gid}", copy], check=True)
-        started = time.monotonic()
         runs.append(one_dev.host([*prefix, "bash", "-c", project.script], cwd=copy, env={"LANG": "C.UTF-8"}))
-        seconds.append(f"{time.monotonic() - started:.1f} s")
         results.append(Counter(re.findall(project.line, runs[-1].stdout, re.MULTILINE)))
     native, inside = results
     passed = [sum(count for line, count in result.items() if re.search(project.passed, line)) for result in results]
     differ = max((native - inside).total(), (inside - native).total())
-    table.append("| " + " | ".join(map(str, [project.name, project.language, native.total(), *passed, differ, *seconds])) + " |")
+    table.append("| " + " | ".join(map(str, [project.name, project.language, native.total(), *passed, differ])) + " |")
     assert passed[0] > 0, runs[0].stdout[-2000:] + runs[0].stderr[-2000:]
     assert (inside, runs[1].returncode) == (native, runs[0].returncode), runs[1].stdout[-2000:] + runs[1].stderr[-2000:]
