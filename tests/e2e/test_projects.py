@@ -16,7 +16,7 @@ APT = """mkdir -p ../apt/lists/partial ../apt/parts; apt=$(realpath ../apt)
 src() { apt-get -qq -o Dir::Etc::SourceList=/dev/null -o Dir::Etc::SourceParts=$apt/parts \
   -o Dir::State::Lists=$apt/lists -o Dir::Cache=$apt "$@"; }
 if [ ! -e $apt/ready ]; then
-  apt-get indextargets --format 'deb-src $(REPO_URI) $(RELEASE) main' 'Origin: Debian' | sort -u >$apt/parts/debian.list
+  apt-get indextargets --format 'deb-src $(REPO_URI) $(RELEASE) main' 'Label: Debian' | sort -u >$apt/parts/debian.list
   src update; touch $apt/ready
 fi
 """
