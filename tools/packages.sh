@@ -9,7 +9,7 @@ packaging_packages=(ca-certificates dpkg-dev git xz-utils)
 test_packages=(libgtest-dev libgmock-dev python3-pytest python3-pytest-timeout python3-pytest-xdist
   python3-jsonschema python3-yaml python3-venv nodejs npm curl docker-registry make mmdebstrap mount openssl
   openssh-client python3-paramiko tmux perl podman pre-commit runc haproxy skopeo umoci util-linux zstd
-  gdb strace bash-completion fish zsh "${packaging_packages[@]}")
+  buildah gdb strace bash-completion fish zsh "${packaging_packages[@]}")
 # For the tests that these trust a sandbox's certificate authority.
 slow_test_packages=(cargo default-jdk-headless golang-go)
 project_packages=(cmake junit5 libassertj-core-java)

@@ -1,5 +1,5 @@
 # The guest compiles these too, so they use no library but the standard one.
-base_core_sources = files('error.cpp', 'fd.cpp', 'loopback.cpp', 'poller.cpp', 'signals.cpp')
+base_core_sources = files('call_filter.cpp', 'error.cpp', 'fd.cpp', 'loopback.cpp', 'poller.cpp', 'signals.cpp')
 
 base_lib = static_library(
   'base',

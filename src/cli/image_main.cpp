@@ -10,7 +10,9 @@
 
 #include "base/error.hpp"
 #include "base/locations.hpp"
-#include "cli/command_line.hpp"
+#include "builder/commit.hpp"
+#include "builder/stage.hpp"
+#include "cli/image_build.hpp"
 #include "cli/output.hpp"
 #include "cli/progress_bar.hpp"
 #include "image/host_image.hpp"
@@ -89,6 +91,23 @@ int run_export(const Arguments& arguments) {
   return 0;
 }
 
+int report_made(const Arguments& arguments, const ImageRecord& image) {
+  arguments.has("--json")
+      ? print_json(describe(image))
+      : print(fmt::format("{}: id {}, {}\n", image.name, short_id(image), describe_size(image.size())));
+  return 0;
+}
+
+int run_build(const Arguments& arguments) {
+  return report_made(arguments, build_image(arguments));
+}
+
+int run_commit(const Arguments& arguments) {
+  return report_made(arguments,
+                     builder::commit_session(Locations::from_environment(), arguments.values("NAME").at(0),
+                                             arguments.values("--tag").at(0)));
+}
+
 int run_ls(const Arguments& arguments) {
   const ImageListing listing = list_images(open_store());
   Json list = Json::array();
@@ -107,7 +126,9 @@ int run_ls(const Arguments& arguments) {
 }
 
 Collected prune(const Store& store) {
-  const Collected collected = collect_garbage(store, {builtin_rootfs_id(), HostImage::survey().rootfs_id});
+  const Collected collected =
+      collect_garbage(store, {builtin_rootfs_id(), std::string(kScratchImage),
+                              HostImage::survey(false).rootfs_id, HostImage::survey(true).rootfs_id});
   if (collected.in_use > 0)
     remark("files that a sandbox is using were kept. `ironctl image prune` removes them once it has ended");
   return collected;
@@ -130,6 +151,7 @@ int run_prune(const Arguments& arguments) {
   const Store store = open_store();
   const Fd lock = store.lock();
   const Collected collected = prune(store);
+  builder::StepCache::clear(Locations::from_environment());
   arguments.has("--json")
       ? print_json({{"removed", collected.removed}, {"in_use", collected.in_use}})
       : print(fmt::format("removed {} blobs and unpacked images that had no name\n", collected.removed));
@@ -137,7 +159,16 @@ int run_prune(const Arguments& arguments) {
 }
 
 int run_unpack_bundled(const Arguments& arguments) {
-  arguments.value("NAME") == kHostImage ? unpack_host(open_store()) : unpack_builtin(open_store());
+  const std::string name = arguments.values("NAME").at(0);
+  if (name == kHostImage) unpack_host(open_store(), arguments.has("--packages"));
+  if (name == kBuiltinImage) unpack_builtin(open_store());
+  if (name == kScratchImage) unpack_scratch(open_store());
+  return 0;
+}
+
+int run_unpack_stored(const Arguments& arguments) {
+  ProgressBar bar;
+  unpack_stored(open_store(), arguments.values("NAME").at(0), transfer_options(arguments, bar));
   return 0;
 }
 
@@ -168,14 +199,21 @@ std::vector<Subcommand> subcommands() {
         max_entries,
         json},
        run_pull},
+      {"image build", "Build an image from a Dockerfile or a devcontainer.json, in gVisor", build_options(),
+       run_build},
+      {"image commit",
+       "Make an image of a session's writable root",
+       {operand("NAME", "The session"), {"--tag", "NAME", "The name to give the image", false, true}, json},
+       run_commit},
       {"image export",
        "Write an image as an OCI archive",
        {operand("NAME", "The image"), operand("FILE", "A file, or - for stdout")},
        run_export},
       {"image ls", "List the images", {json}, run_ls},
       {"image rm", "Remove images", {operand("NAME", "The images", true)}, run_rm},
-      {"image prune", "Remove what no image needs", {json}, run_prune},
-      {"unpack-bundled", "", {operand("NAME", "builtin or host")}, run_unpack_bundled},
+      {"image prune", "Remove what no image needs, and the cache of builds", {json}, run_prune},
+      {"unpack-bundled", "", {operand("NAME", ""), {"--packages"}}, run_unpack_bundled},
+      {"unpack-stored", "", {operand("NAME", "")}, run_unpack_stored},
   };
 }
 

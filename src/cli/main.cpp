@@ -49,7 +49,7 @@ int main(int argc, char** argv) {
       mcp_install_command(),
       mcp_uninstall_command(),
       {.name = "image",
-       .summary = "Manage images: import, pull, export, ls, rm, prune",
+       .summary = "Manage images: import, pull, build, commit, export, ls, rm, prune",
        .run = run_image,
        .passes_on = true},
       policy_show_command(),

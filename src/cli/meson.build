@@ -1,5 +1,7 @@
 command_line_lib = static_library('command_line', 'command_line.cpp', 'completion.cpp', 'output.cpp', dependencies: [base, cli11])
 
+policy_flags_lib = static_library('policy_flags', 'policy_flags.cpp', dependencies: runtime)
+
 cli_lib = static_library(
   'cli',
   'agent_shell.cpp',
@@ -11,7 +13,6 @@ cli_lib = static_library(
   'logs.cpp',
   'mcp_install.cpp',
   'mcp_serve.cpp',
-  'policy_flags.cpp',
   'policy_show.cpp',
   'ps.cpp',
   'quarantine.cpp',
@@ -28,9 +29,13 @@ cli_lib = static_library(
   'stop.cpp',
   'terminal.cpp',
   'undo.cpp',
-  link_with: command_line_lib,
+  link_with: [command_line_lib, policy_flags_lib],
   dependencies: [agents, clients, mcp, prove, scan],
 )
 cli = declare_dependency(link_with: cli_lib, dependencies: [agents, clients, mcp, prove, scan])
 
-image_cli = declare_dependency(link_with: command_line_lib, sources: files('progress_bar.cpp'), dependencies: transfer)
+image_cli = declare_dependency(
+  link_with: [command_line_lib, policy_flags_lib],
+  sources: files('image_build.cpp', 'progress_bar.cpp'),
+  dependencies: builder,
+)

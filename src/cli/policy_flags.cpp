@@ -2,6 +2,7 @@
 
 #include "policy/resolve.hpp"
 #include "policy/settings.hpp"
+#include "runtime/runsc.hpp"
 
 namespace ironctl::cli {
 
@@ -30,6 +31,13 @@ PolicyRequest policy_request_from(const Arguments& arguments) {
       request.flags.push_back({std::string(setting.key), value, flag});
   }
   return request;
+}
+
+void prefer_writable_root(PolicyRequest& request, const Policy& plain) {
+  if (!plain.origins.contains("writable_root") && plain.seccomp.name == "default" &&
+      !plain.is_marketplace() && !Runsc::places(plain).empty() &&
+      !Runsc::find(plain, Locations::from_environment().state).is_old())
+    request.flags.push_back({"writable_root", "true", "--writable-root"});
 }
 
 Policy policy_from(const Arguments& arguments) {

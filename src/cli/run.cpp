@@ -19,6 +19,7 @@
 #include "policy/saved_hosts.hpp"
 #include "session/client.hpp"
 #include "session/launcher.hpp"
+#include "session/saved_root.hpp"
 
 namespace ironctl::cli {
 namespace {
@@ -107,6 +108,7 @@ class Run {
     SessionRecord record = record_for_start(policy, arguments_, *dir_, old);
     record.flags.insert({{"--profile", {policy.profile}}, {"--workspace", {policy.workspace}}});
     if (policy.is_copy_mode()) record.flags.insert({"--workspace-mode", {"copy"}});
+    if (policy.writable_root) record.flags.insert({"--writable-root", {"true"}});
     const int code = execute(policy, record, argv);
 
     const bool named = given_.has("--name");
@@ -122,8 +124,9 @@ class Run {
     request.defaults = {{"workspace", project_around(HostPath(current_dir())), "ironctl run"},
                         {"workspace_mode", "copy", "ironctl run"}};
     const Policy plain = resolve_policy(request, locations_);
+    prefer_writable_root(request, plain);
     // In another image, the program is that image's.
-    if (plain.image != kHostImage) return plain;
+    if (plain.image != kHostImage) return resolve_policy(request, locations_);
     installation_ = agents::find_installation(plain, program_.preset.command[0]);
     for (const std::string& path : installation_.mounts) {
       const auto shows_it = [&](const Mount& mount) {
@@ -250,6 +253,9 @@ class Run {
         // An agent that finds a pipe there waits for its end.
         {.terminal = terminal, .without_input = typed && !terminal, .on_result = report_changes});
     if (!ready) throw Error("interrupted before the agent had started");
+    if (policy.is_copy_mode() || given_.has("--name")) {
+      if (const auto failure = save_root_before_stop(locations_.state, *dir_)) remark(*failure);
+    }
     supervisor.ask_to_stop();
     if (const std::string& note = supervisor.await_end().note; !note.empty()) remark(note);
     return code;

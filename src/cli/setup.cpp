@@ -25,6 +25,7 @@ clients::Launch launch_for_setup(const Arguments& arguments, const agents::Agent
   if (!request.any_project)
     request.defaults = {
         {"workspace", project.value_or(project_around(HostPath(current_dir()))), "profile agent"}};
+  prefer_writable_root(request, resolve_policy(request, Locations::from_environment()));
   clients::Launch launch = clients::plan_launch(request);
   if (!launch.spelled_out.empty())
     throw Error(

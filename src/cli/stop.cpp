@@ -8,6 +8,7 @@
 #include "cli/output.hpp"
 #include "cli/subcommands.hpp"
 #include "copy/prune.hpp"
+#include "session/saved_root.hpp"
 #include "session/stopping.hpp"
 #include "state/estop.hpp"
 #include "state/session_dir.hpp"
@@ -16,8 +17,13 @@ namespace ironctl::cli {
 namespace {
 
 int run_stop(const Arguments& arguments) {
+  const std::string state = Locations::from_environment().state;
   for (const std::string& name : arguments.values("NAME")) {
-    for (const std::string& note : stop_sandbox(Locations::from_environment().state, name)) remark(note);
+    for (const SessionDir& dir : SessionDir::all(state)) {
+      if (const auto failure = dir.name() == name ? save_root_before_stop(state, dir) : std::nullopt)
+        remark(*failure);
+    }
+    for (const std::string& note : stop_sandbox(state, name)) remark(note);
   }
   return 0;
 }

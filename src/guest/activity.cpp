@@ -126,7 +126,7 @@ void Activity::collect() {
 void Activity::list_new_directory(const std::string& directory) {
   std::vector<std::pair<std::string, bool>> entries;
   {
-    const ActingAsCommand rights(setup_);
+    const ActingAs user(setup_, setup_.command_uid);
     const std::unique_ptr<DIR, int (*)(DIR*)> listing(::opendir(directory.c_str()), ::closedir);
     if (!listing) return;
     while (const dirent* entry = ::readdir(listing.get())) {

@@ -15,6 +15,7 @@
 #include "guest/identity.hpp"
 #include "guest/observe.hpp"
 #include "guest/raw_call.hpp"
+#include "guest/terminal.hpp"
 
 namespace ironctl::guest {
 namespace {
@@ -64,16 +65,29 @@ Child::Child(Plan plan)
       environment_(c_strings(plan_.request.environment)),
       stack_(std::make_unique_for_overwrite<char[]>(kStackSize)) {
   const auto entry = [](void* self) -> int { static_cast<Child*>(self)->run(); };
-  pid_ = check(::clone(entry, stack_.get() + kStackSize, CLONE_VM | SIGCHLD, this), "run",
-               plan_.request.program);
+  if (plan_.root) ids_mapped_ = make_pipe();
+  pid_ = check(
+      ::clone(entry, stack_.get() + kStackSize, (plan_.root ? CLONE_NEWUSER : CLONE_VM) | SIGCHLD, this),
+      "run", plan_.request.program);
+  if (!plan_.root) return;
+  try {
+    plan_.root->map_ids(pid_);
+    write_all(ids_mapped_.write.get(), "+", "to root's process");
+  } catch (const Error&) {
+    ::kill(pid_, SIGKILL);
+    throw;
+  }
+  ids_mapped_ = {};
 }
 
 void Child::run() {
   raw_call(SYS_setsid);
+  if (char mapped = 0; plan_.root) raw_call(SYS_read, ids_mapped_.read.get(), &mapped, 1);
   take_identity();
   // Before the filter, which would hide that the profile's is missing.
   if (const wire::Credentials seen = observe_credentials(); seen != plan_.approved) {
     unapproved_ = seen;
+    if (plan_.root) require(-EPERM, "confine root as planned");
     exit_with(kCannotRun);
   }
   if (!plan_.filter.empty()) {
@@ -81,6 +95,7 @@ void Child::run() {
     require(raw_call(SYS_prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), "install a seccomp filter");
   }
   require(raw_call(SYS_chdir, plan_.request.directory.c_str()), "enter ", plan_.request.directory);
+  if (plan_.root) take_account(plan_.root->account);
   // The init's own needs no call, which a profile may deny.
   if (plan_.request.umask != 022) raw_call(SYS_umask, plan_.request.umask);
   connect_stdio();
@@ -97,14 +112,25 @@ void Child::take_identity() const {
   set_limit(RLIMIT_NPROC, processes.rlim_max - std::min(processes.rlim_max, wire::kUncountedProcesses));
   raw_call(SYS_setresgid, plan_.uid, plan_.uid, plan_.uid);
   raw_call(SYS_setresuid, plan_.uid, plan_.uid, plan_.uid);
-  set_capabilities(0);
+  const uint64_t kept = plan_.root ? plan_.root->capabilities : 0;
+  for (int capability = 0; plan_.root && capability < 64; ++capability) {
+    if ((kept >> capability & 1) == 0) raw_call(SYS_prctl, PR_CAPBSET_DROP, capability);
+  }
+  set_capabilities(kept);
+}
+
+void Child::take_account(const Account& account) const {
+  if (account.uid == 0 && account.gid == 0 && account.groups.empty()) return;
+  require(raw_call(SYS_setgroups, account.groups.size(), account.groups.data()), "take the user's groups");
+  require(raw_call(SYS_setresgid, account.gid, account.gid, account.gid), "take that group");
+  require(raw_call(SYS_setresuid, account.uid, account.uid, account.uid), "become that user");
 }
 
 void Child::connect_stdio() const {
   if (plan_.request.terminal.rows > 0)
     require(raw_call(SYS_ioctl, plan_.stdio[0], TIOCSCTTY), "take the terminal");
   for (int fd = 0; fd < 3; ++fd) require(copy_descriptor(plan_.stdio[fd], fd), "connect a stream");
-  if (plan_.terminal_descriptor) copy_descriptor(plan_.stdio[0], *plan_.terminal_descriptor);
+  if (plan_.dev_tty >= 0) copy_descriptor(plan_.dev_tty, kTerminalDescriptor);
 }
 
 void Child::execute() const {

@@ -3,9 +3,11 @@
 #include <linux/filter.h>
 #include <sys/types.h>
 
+#include <functional>
 #include <memory>
 
-#include "wire/messages.hpp"
+#include "base/fd.hpp"
+#include "guest/delegation.hpp"
 
 namespace ironctl::guest {
 
@@ -21,6 +23,13 @@ constexpr int kNotFound = 127;
 // So the object must outlive the process, and the process may touch nothing else: no heap, and no errno.
 class Child {
  public:
+  // It starts as root of a new user namespace, and with a memory of its own.
+  struct Root {
+    uint64_t capabilities = 0;
+    // Taken once it has been checked.
+    Account account;
+    std::function<void(pid_t)> map_ids;
+  };
   struct Plan {
     uint32_t uid = 0;
     uint64_t lineage_mark = 0;
@@ -30,8 +39,9 @@ class Child {
     wire::Start request;
     // If the request has a terminal, these are it, and it comes to control the new session.
     std::array<int, 3> stdio{};
-    // A further descriptor for the terminal.
-    std::optional<int> terminal_descriptor;
+    // Becomes kTerminalDescriptor, unless negative.
+    int dev_tty = -1;
+    std::optional<Root> root;
   };
 
   // Starts the process, which has its own copies of the descriptors from then on. Throws if there is none.
@@ -47,6 +57,7 @@ class Child {
  private:
   [[noreturn]] void run();
   void take_identity() const;
+  void take_account(const Account& account) const;
   void connect_stdio() const;
   [[noreturn]] void execute() const;
   // Exits with "cannot ACTION SUBJECT: REASON" if `result` is a failure.
@@ -58,6 +69,7 @@ class Child {
   std::vector<char*> environment_;
   std::unique_ptr<char[]> stack_;
   std::optional<wire::Credentials> unapproved_;
+  Pipe ids_mapped_;
   pid_t pid_ = 0;
 };
 

@@ -19,15 +19,8 @@ namespace {
 
 constexpr size_t kBackgroundPiece = 16384;
 
-void end_all_other_processes() {
-  // Again after each death, in case one was forking when the signal came.
-  while (::kill(-1, SIGKILL) == 0 && ::waitpid(-1, nullptr, __WALL) > 0) {
-    while (::waitpid(-1, nullptr, __WALL | WNOHANG) > 0) continue;
-  }
-}
-
 std::string take_report(const wire::Setup& setup, const std::string& path) {
-  const ActingAsCommand rights(setup);
+  const ActingAs user(setup, setup.command_uid);
   const Fd file(::open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
   std::string text(PATH_MAX, '\0');
   text.resize(std::max<ssize_t>(::read(file.get(), text.data(), text.size()), 0));
@@ -43,7 +36,7 @@ struct Streams {
 };
 
 Streams create_streams(const wire::Setup& setup, const wire::TerminalSize& size) {
-  const ActingAsCommand rights(setup);
+  const ActingAs user(setup, setup.command_uid);
   if (size.rows == 0) return {make_pipe(), make_bulk_pipe(), make_bulk_pipe()};
   const auto terminal = std::make_shared<Terminal>(size);
   return {{terminal->open_replica(), terminal->take_keyboard()},
@@ -54,8 +47,12 @@ Streams create_streams(const wire::Setup& setup, const wire::TerminalSize& size)
 
 }  // namespace
 
-Commands::Commands(wire::Link& link, const wire::Setup& setup, bool links_dev_tty)
-    : link_(link), setup_(setup), links_dev_tty_(links_dev_tty), report_(observe_sandbox()) {
+Commands::Commands(wire::Link& link, const wire::Setup& setup, bool links_dev_tty, Fd delegation_listener)
+    : link_(link),
+      setup_(setup),
+      links_dev_tty_(links_dev_tty),
+      report_(observe_sandbox()),
+      delegates_(std::move(delegation_listener), setup, report_.command) {
   const Child probe(plan_child(0));
   check(::waitpid(probe.pid(), nullptr, 0), "wait for the containment check");
   if (!probe.unapproved()) throw Error("the process of the containment check was killed");
@@ -65,7 +62,7 @@ Commands::Commands(wire::Link& link, const wire::Setup& setup, bool links_dev_tt
 Child::Plan Commands::plan_child(uint32_t id) const {
   return {.uid = setup_.command_uid,
           .lineage_mark = lineage_mark(id),
-          .filter = compile_filter(setup_.denied_to_commands)};
+          .filter = filter_for(Role::kCommand, setup_)};
 }
 
 void Commands::start(uint32_t id, wire::Start request) {
@@ -79,7 +76,7 @@ void Commands::start(uint32_t id, wire::Start request) {
     Child::Plan plan = plan_child(id);
     plan.approved = report_.command;
     plan.stdio = {in.read.get(), out.write.get(), (merged ? out : err).write.get()};
-    if (terminal && links_dev_tty_) plan.terminal_descriptor = kTerminalDescriptor;
+    if (terminal && links_dev_tty_) plan.dev_tty = in.read.get();
     std::string report_file = std::move(request.report_file);
     plan.request = std::move(request);
     running_.emplace(
@@ -130,6 +127,14 @@ void Commands::kill_cancelled() {
   });
 }
 
+void Commands::end_all_other_processes() {
+  // Again after each death, in case one was forking when the signal came.
+  while (::kill(-1, SIGKILL) == 0 && ::waitpid(-1, nullptr, __WALL) > 0) {
+    while (::waitpid(-1, nullptr, __WALL | WNOHANG) > 0) continue;
+  }
+  delegates_.forget_all();
+}
+
 void Commands::purge() {
   end_all_other_processes();
   while (!running_.empty()) finish(running_.begin()->first, SIGKILL);
@@ -147,8 +152,9 @@ void Commands::reap() {
   for (pid_t pid = 0; (pid = next_change()) > 0;) {
     const auto ended = std::find_if(running_.begin(), running_.end(),
                                     [pid](const auto& entry) { return entry.second.child->pid() == pid; });
-    if (ended == running_.end()) continue;
-    if (!WIFSTOPPED(status)) {
+    if (ended == running_.end()) {
+      if (!WIFSTOPPED(status)) delegates_.on_exit(pid, status);
+    } else if (!WIFSTOPPED(status)) {
       finish(ended->first, status);
     } else if (ended->second.terminal) {
       link_.send(wire::Type::kStopped, ended->first);
@@ -174,6 +180,7 @@ void Commands::finish(uint32_t id, int wait_status) {
 }
 
 void Commands::watch(Poller& poller) {
+  delegates_.watch(poller);
   if (!cancelled_.empty()) {
     poller.wake_at(Clock::now() + std::chrono::milliseconds(1));
     poller.on_round_end([this] { kill_cancelled(); });

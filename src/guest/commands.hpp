@@ -3,7 +3,7 @@
 #include <list>
 #include <map>
 
-#include "guest/child.hpp"
+#include "guest/delegates.hpp"
 #include "guest/terminal.hpp"
 #include "wire/link.hpp"
 
@@ -15,7 +15,7 @@ class Commands {
  public:
   // Observes the sandbox, with a process that is set up as a command is. `link` and `setup` outlive this.
   // With `links_dev_tty`, a command gets its terminal as kTerminalDescriptor too.
-  Commands(wire::Link& link, const wire::Setup& setup, bool links_dev_tty);
+  Commands(wire::Link& link, const wire::Setup& setup, bool links_dev_tty, Fd delegation_listener);
 
   // For the host to check. A command runs only while the same is observed again.
   [[nodiscard]] const wire::Report& report() const { return report_; }
@@ -48,12 +48,14 @@ class Commands {
   [[nodiscard]] pid_t leader_of(uint32_t id) const;
   void finish(uint32_t id, int wait_status);
   void kill_cancelled();
+  void end_all_other_processes();
   void forward(BackgroundPipe& background);
 
   wire::Link& link_;
   const wire::Setup& setup_;
   bool links_dev_tty_;
   wire::Report report_;
+  Delegates delegates_;
   std::map<uint32_t, Running> running_;
   // With the session that each one led.
   std::map<uint32_t, pid_t> cancelled_;

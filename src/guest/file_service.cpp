@@ -91,7 +91,7 @@ wire::FileReply FileService::answer(wire::FileRequest request) {
 // Setting a file's modification time to what it is changes nothing, and watchers get IN_MODIFY for it.
 void FileService::announce(const std::vector<std::string>& paths) {
   if (paths.empty()) return;
-  const ActingAsCommand rights(setup_);
+  const ActingAs user(setup_, setup_.command_uid);
   for (std::string path : paths) {
     struct stat status {};
     const bool gone = ::lstat(path.c_str(), &status) < 0;
@@ -146,7 +146,7 @@ void FileService::watch(Poller& poller) {
 }
 
 void remove_recent_scratch_files(const wire::Setup& setup, std::chrono::milliseconds age) {
-  const ActingAsCommand rights(setup);
+  const ActingAs user(setup, setup.command_uid);
   for (const char* directory : {"/tmp", "/dev/shm"}) {
     struct statfs type {};
     struct stat status {};

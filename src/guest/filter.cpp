@@ -1,131 +1,75 @@
 #include "guest/filter.hpp"
 
-#include <fcntl.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
-#include <array>
-#include <cstddef>
-#include <span>
-#include <vector>
-
+#include "base/call_filter.hpp"
 #include "base/error.hpp"
 
 namespace ironctl::guest {
 namespace {
 
+using Test = CallFilter::Test;
+
 // Calls from this number on are newer than any that the gVisor in Debian has.
 constexpr uint32_t kFirstUnknownCall = SYS_epoll_pwait2 + 1;
 
-class Program {
- public:
-  void load_call_number() { add(BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))); }
-  // Returns `action` if the loaded value passes the test, and goes on otherwise.
-  void return_if(uint16_t test, uint32_t value, uint32_t action) {
-    add(BPF_JUMP(BPF_JMP | test | BPF_K, value, 0, 1));
-    add(BPF_STMT(BPF_RET | BPF_K, action));
-  }
+// gVisor judges a call before a tracer sees it, and not again. A tracer that can both stop a process at a
+// call and set its registers could so make any call at all. Each process gets one of the two.
+void restrain_tracing(CallFilter& filter, bool may_stop_at_calls) {
+  // Not every architecture's headers name these.
+  constexpr uint32_t kSetRegisters = 13;
+  constexpr uint32_t kOldSetOptions = 21;
+  constexpr uint32_t kEmulateCall = 31;
+  constexpr uint32_t kEmulateStep = 32;
+  constexpr uint32_t kSetCallInfo = 0x4212;
+  using Requests = std::vector<uint32_t>;
+  for (const uint32_t request : may_stop_at_calls
+                                    ? Requests{PTRACE_POKEUSER, kSetRegisters, PTRACE_SETREGSET, kSetCallInfo}
+                                    : Requests{PTRACE_SYSCALL, kEmulateCall, kEmulateStep})
+    filter.fail(SYS_ptrace, EPERM, {{0, Test::kEquals, request}});
+  // A filter of the tracee's own could stop it too.
+  for (const uint32_t request : Requests{PTRACE_SETOPTIONS, PTRACE_SEIZE, kOldSetOptions})
+    filter.fail(SYS_ptrace, EPERM,
+                {{0, Test::kEquals, request}, {3, Test::kHasAnyBit, PTRACE_O_TRACESECCOMP}});
+}
 
-  void fail_if(uint16_t test, uint32_t value, uint32_t error) {
-    return_if(test, value, SECCOMP_RET_ERRNO | error);
-  }
-  // For an open call, `flags` is the argument that says whether the mode counts.
-  void forbid_setid(uint32_t call, int mode, int flags = -1) {
-    constexpr uint32_t kCreates = O_CREAT | (O_TMPFILE & ~O_DIRECTORY);
-    const uint8_t rest = flags < 0 ? 3 : 5;
-    load_call_number();
-    add(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, rest));
-    if (flags >= 0) {
-      load_argument(flags);
-      add(BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, kCreates, 0, 3));
-    }
-    load_argument(mode);
-    fail_if(BPF_JSET, S_ISUID | S_ISGID, EPERM);
-  }
-  void fail_for_argument(uint32_t call, int index, uint32_t value, uint32_t error) {
-    load_call_number();
-    add(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 3));
-    load_argument(index);
-    fail_if(BPF_JEQ, value, error);
-  }
-  // Refuses the requests that stop a tracee at a system call, or else those that set its registers.
-  void limit_ptrace(bool stops) {
-    // Not every architecture's headers name them all.
-    constexpr std::array<uint32_t, 3> kStops{PTRACE_SYSCALL, 31 /* SYSEMU */, 32 /* SYSEMU_SINGLESTEP */};
-    constexpr std::array<uint32_t, 4> kWrites{PTRACE_POKEUSER, 13 /* SETREGS */, PTRACE_SETREGSET,
-                                              0x4212 /* SET_SYSCALL_INFO */};
-    constexpr std::array<uint32_t, 3> kWithOptions{PTRACE_SETOPTIONS, PTRACE_SEIZE, 21 /* OLDSETOPTIONS */};
-    constexpr uint8_t kStepsOfOption = 4;
-    const std::span<const uint32_t> refused = stops ? std::span<const uint32_t>(kStops) : kWrites;
-    load_call_number();
-    add(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ptrace, 0,
-                 static_cast<uint8_t>(1 + 2 * refused.size() + (kStepsOfOption + 1) * kWithOptions.size())));
-    load_argument(0);
-    for (const uint32_t request : refused) fail_if(BPF_JEQ, request, EPERM);
-    // A filter of the tracee's own could stop it too.
-    for (const uint32_t request : kWithOptions) {
-      add(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, request, 0, kStepsOfOption));
-      load_argument(3);
-      fail_if(BPF_JSET, PTRACE_O_TRACESECCOMP, EPERM);
-      load_argument(0);
-    }
-  }
-  std::vector<sock_filter> finish() {
-    add(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW));
-    return std::move(steps_);
-  }
-
- private:
-  // Its low half, on the little-endian machines that gVisor runs on.
-  void load_argument(int index) {
-    add(BPF_STMT(BPF_LD | BPF_W | BPF_ABS,
-                 static_cast<uint32_t>(offsetof(seccomp_data, args) + index * sizeof(uint64_t))));
-  }
-  void add(const sock_filter& step) { steps_.push_back(step); }
-
-  std::vector<sock_filter> steps_;
-};
+// What root makes is the user's already, and that id stands for somebody else among root's.
+void pass_over_gifts_to_user(CallFilter& filter, uint32_t user) {
+  filter.fail(SYS_fchownat, 0, {{2, Test::kEquals, user}});
+  filter.fail(SYS_fchown, 0, {{1, Test::kEquals, user}});
+#ifdef SYS_chown
+  for (const uint32_t call : {SYS_chown, SYS_lchown}) filter.fail(call, 0, {{1, Test::kEquals, user}});
+#endif
+}
 
 }  // namespace
 
-// Written out because libseccomp has no rule for a range of calls. The architecture needs no test: the
-// profile's filter kills any other.
-void install_second_filter(const wire::Setup& setup) {
-  Program program;
-  program.load_call_number();
+void install_second_filter() {
+  CallFilter filter;
   // These two take their flags in memory, where no filter can see them.
-  program.fail_if(BPF_JEQ, SYS_clone3, ENOSYS);
-  program.fail_if(BPF_JEQ, SYS_openat2, ENOSYS);
-  program.fail_if(BPF_JGE, kFirstUnknownCall, ENOSYS);
-  // gVisor of 2024 answers EBADF for a symlink, which `ls -l` prints. Only libselinux asks with this size,
-  // and gVisor has no labels.
+  filter.fail(SYS_clone3, ENOSYS);
+  filter.fail(SYS_openat2, ENOSYS);
+  filter.fail_from(kFirstUnknownCall, ENOSYS);
+  // gVisor 20240729 answers EBADF for a symlink, and `ls -l` complains of each.
+  // Only libselinux asks with this size, and gVisor has no labels.
   constexpr uint32_t kLabelSize = 255;
-  program.fail_for_argument(SYS_lgetxattr, 3, kLabelSize, EOPNOTSUPP);
-  if (setup.forbid_syscall_stops || setup.forbid_register_writes)
-    program.limit_ptrace(setup.forbid_syscall_stops);
-  if (setup.forbid_setid) {
-    program.forbid_setid(SYS_fchmod, 1);
-    for (const uint32_t call : {SYS_fchmodat, SYS_mkdirat, SYS_mknodat}) program.forbid_setid(call, 2);
-    program.forbid_setid(SYS_openat, 3, 2);
-#ifdef SYS_open
-    for (const uint32_t call : {SYS_chmod, SYS_creat, SYS_mkdir, SYS_mknod}) program.forbid_setid(call, 1);
-    program.forbid_setid(SYS_open, 2, 1);
-#endif
-  }
-  std::vector<sock_filter> steps = program.finish();
-  const sock_fprog filter{static_cast<uint16_t>(steps.size()), steps.data()};
-  check(::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter, 0, 0), "install the second seccomp filter");
+  filter.fail(SYS_lgetxattr, EOPNOTSUPP, {{3, Test::kEquals, kLabelSize}});
+  std::vector<sock_filter> steps = filter.compiled();
+  const sock_fprog program{static_cast<uint16_t>(steps.size()), steps.data()};
+  check(::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program, 0, 0), "install the second seccomp filter");
 }
 
-std::vector<sock_filter> compile_filter(const std::vector<wire::CallRule>& rules) {
-  if (rules.empty()) return {};
-  Program program;
-  program.load_call_number();
-  for (const wire::CallRule& rule : rules) program.return_if(BPF_JEQ, rule.number, rule.action);
-  return program.finish();
+std::vector<sock_filter> filter_for(Role role, const wire::Setup& setup) {
+  CallFilter filter;
+  for (const wire::CallRule& rule : setup.denied_to_commands) filter.answer(rule.number, rule.action);
+  if (setup.root.writable) filter.fail(SYS_clone, EPERM, {{0, Test::kHasAnyBit, CLONE_NEWUSER}});
+  if (setup.ptrace) restrain_tracing(filter, setup.traces_calls || role == Role::kCallTracer);
+  if (role == Role::kRoot && setup.root.is_the_user && setup.command_uid != 0)
+    pass_over_gifts_to_user(filter, setup.command_uid);
+  return filter.compiled();
 }
 
 }  // namespace ironctl::guest

@@ -6,13 +6,18 @@
 
 namespace ironctl::guest {
 
-// Stacks a seccomp filter on the profile's, for what the profile cannot say: runsc answers every denial
-// with EPERM, while libc falls back to an older call only on ENOSYS.
-// Where the setup says so, it also refuses setuid and setgid modes, which would reach the host despite
-// nosuid, and some requests of ptrace.
-void install_second_filter(const wire::Setup& setup);
+// For the init and all that it starts, over the profile's filter. That one can answer only EPERM, while
+// programs fall back to an older call only at ENOSYS.
+void install_second_filter();
 
-// A filter that applies these rules and allows all else. Empty if there are none.
-std::vector<sock_filter> compile_filter(const std::vector<wire::CallRule>& rules);
+enum class Role {
+  kCommand,
+  kRoot,
+  kCallTracer,  // such as strace
+};
+
+// What the profile allows only for the init's sake, and what a process of that role must not do. Empty if
+// there is nothing.
+std::vector<sock_filter> filter_for(Role role, const wire::Setup& setup);
 
 }  // namespace ironctl::guest

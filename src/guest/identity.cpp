@@ -35,15 +35,15 @@ void set_capabilities(uint64_t mask, bool effective) {
   raw_call(SYS_capset, &header, halves.data());
 }
 
-ActingAsCommand::ActingAsCommand(const wire::Setup& setup) : setup_(setup) {
-  set_effective_ids(setup.command_uid);
+ActingAs::ActingAs(const wire::Setup& setup, uint32_t user) : setup_(setup), user_(user) {
+  set_effective_ids(user);
   if (setup.covers) set_capabilities(setup.init_capabilities, false);
 }
 
-ActingAsCommand::~ActingAsCommand() {
+ActingAs::~ActingAs() {
   set_effective_ids(setup_.init_uid);
   // Leaving uid 0 empties the effective set.
-  if (setup_.command_uid == 0 || setup_.covers) set_capabilities(setup_.init_capabilities);
+  if (user_ == 0 || setup_.covers) set_capabilities(setup_.init_capabilities);
 }
 
 }  // namespace ironctl::guest

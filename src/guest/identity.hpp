@@ -14,18 +14,19 @@ void become_init(const wire::Setup& setup);
 // it.
 void set_capabilities(uint64_t mask, bool effective = true);
 
-// While it lives, the init reaches files as a command would. So a symlink cannot lead it where commands may
-// not go, and what it creates belongs to their user, who could not otherwise open /dev/stdout or a terminal.
-// Only the effective ids change, which gives commands no right over the init.
-class ActingAsCommand {
+// While it lives, the init reaches files as that user would. As the commands' user, a symlink cannot lead it
+// where they may not go, and what it creates is theirs, who could not otherwise open /dev/stdout or a
+// terminal. Only the effective ids change, which gives commands no right over the init.
+class ActingAs {
  public:
-  explicit ActingAsCommand(const wire::Setup& setup);
-  ActingAsCommand(const ActingAsCommand&) = delete;
-  ActingAsCommand& operator=(const ActingAsCommand&) = delete;
-  ~ActingAsCommand();
+  ActingAs(const wire::Setup& setup, uint32_t user);
+  ActingAs(const ActingAs&) = delete;
+  ActingAs& operator=(const ActingAs&) = delete;
+  ~ActingAs();
 
  private:
   const wire::Setup& setup_;
+  uint32_t user_;
 };
 
 }  // namespace ironctl::guest

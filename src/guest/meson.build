@@ -17,8 +17,10 @@ guest_sources = files(
   'child.cpp',
   'commands.cpp',
   'covers.cpp',
+  'delegates.cpp',
   'file_service.cpp',
   'filter.cpp',
+  'furnishing.cpp',
   'git_launcher.cpp',
   'identity.cpp',
   'lineage.cpp',
@@ -28,5 +30,12 @@ guest_sources = files(
   'observe.cpp',
   'redirect.cpp',
   'terminal.cpp',
+  'tools/accounts.cpp',
+  'tools/delegate.cpp',
+  'tools/dispatch.cpp',
+  'tools/export_files.cpp',
+  'tools/load.cpp',
+  'tools/step.cpp',
+  'tools/sudo.cpp',
 )
 guest_sources += wire_sources + base_core_sources + [git_preload_bytes]

@@ -18,9 +18,32 @@ constexpr std::string_view kShown =
     "/etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/pki/ca-trust/extracted /etc/pki/tls/cert.pem "
     "/etc/pki/tls/certs/ca-bundle.crt /etc/ca-certificates/extracted";
 
+// Not dpkg's whole directory, whose lock files only root may read. Of the triggers only ldconfig's, since the
+// others rebuild caches that are not shown, for minutes.
+constexpr std::string_view kShownForPackages =
+    "/var/lib/dpkg/status /var/lib/dpkg/arch /var/lib/dpkg/diversions /var/lib/dpkg/info "
+    "/var/lib/dpkg/alternatives "
+    "/var/lib/dpkg/triggers/ldconfig /var/lib/apt/extended_states /etc/apt/trusted.gpg "
+    "/etc/apt/trusted.gpg.d "
+    "/etc/apt/keyrings /etc/apt/preferences.d /etc/ca-certificates.conf /etc/shells "
+    "/etc/pam.d/common-account "
+    "/etc/pam.d/common-auth /etc/pam.d/common-password /etc/pam.d/common-session "
+    "/etc/pam.d/common-session-noninteractive";
+
 }  // namespace
 
-HostImage HostImage::survey() {
+std::vector<std::string> apt_source_files() {
+  std::vector<std::string> paths{"/etc/apt/sources.list"};
+  for (const std::string& name : list_dir_if_readable("/etc/apt/sources.list.d"))
+    paths.push_back("/etc/apt/sources.list.d/" + name);
+  std::erase_if(paths, [](const std::string& path) {
+    const mode_t mode = status_at(AT_FDCWD, path).value_or(FileStatus{}).st_mode;
+    return !S_ISREG(mode) || (mode & S_IROTH) == 0;
+  });
+  return paths;
+}
+
+HostImage HostImage::survey(bool with_packages) {
   std::vector<std::string> paths = split(kShown, ' ');
   // Debian's Java does not start without its security settings.
   for (const std::string& name : list_dir(open_dir("/etc").get())) {
@@ -31,6 +54,12 @@ HostImage HostImage::survey() {
   std::string fingerprint = "3";
   // The packages' own settings change only with the packages.
   fingerprint += change_stamp(status_at(AT_FDCWD, kPackageDatabase).value_or(FileStatus{}));
+  if (with_packages) {
+    for (const std::string& path : split(kShownForPackages, ' ')) paths.push_back(path);
+    fingerprint += "packages";
+    for (const std::string& path : apt_source_files())
+      fingerprint += change_stamp(status_at(AT_FDCWD, path).value_or(FileStatus{}));
+  }
   for (const std::string& path : paths) {
     FileStatus status{};
     if (::lstat(path.c_str(), &status) < 0 || (status.st_mode & S_IROTH) == 0) continue;

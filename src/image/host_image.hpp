@@ -18,7 +18,11 @@ struct HostImage {
   // Files and symlinks, each at the same path as on the host.
   std::vector<std::string> copies;
 
-  static HostImage survey();
+  // `with_packages` adds what apt and dpkg need to install more.
+  static HostImage survey(bool with_packages);
 };
+
+// Those that everybody may read.
+std::vector<std::string> apt_source_files();
 
 }  // namespace ironctl

@@ -51,19 +51,21 @@ Image leased(const Store& store, const std::string& name, const std::string& id,
           .lease = std::make_shared<Fd>(std::move(lease))};
 }
 
-Image open_bundled(const Store& store, const std::string& name, const std::string& id,
-                   const Watcher& watcher) {
+Image open_bundled(const Store& store, const std::string& name, const std::string& id, const Watcher& watcher,
+                   bool with_packages = false) {
   Fd lease = store.lease(id);
   if (!lease) {
-    run_helper({"unpack-bundled", name}, watcher);
+    std::vector<std::string> arguments{"unpack-bundled", name};
+    if (with_packages) arguments.emplace_back("--packages");
+    run_helper(arguments, watcher);
     lease = store.lease(id);
   }
   return leased(store, name, id, std::move(lease));
 }
 
-Image open_host(const Store& store, const Watcher& watcher) {
-  HostImage host = HostImage::survey();
-  Image image = open_bundled(store, std::string(kHostImage), host.rootfs_id, watcher);
+Image open_host(const Store& store, bool with_packages, const Watcher& watcher) {
+  HostImage host = HostImage::survey(with_packages);
+  Image image = open_bundled(store, std::string(kHostImage), host.rootfs_id, watcher, with_packages);
   image.mounts = std::move(host.mounts);
   image.env = {"LANG=C.UTF-8"};
   image.shell = "/bin/sh";
@@ -71,11 +73,13 @@ Image open_host(const Store& store, const Watcher& watcher) {
   return image;
 }
 
-Image open_stored(const Store& store, const std::string& name, const ImageRecord& record) {
+Image open_stored(const Store& store, const std::string& name, const ImageRecord& record,
+                  const Watcher& watcher) {
   if (!record.platform.same_family(Platform::of_this_machine())) {
     throw Error(fmt::format("the image {} is for {}, and this machine is {}", quote(name),
                             record.platform.text(), Platform::of_this_machine().text()));
   }
+  if (!exists(store.rootfs_path(record.rootfs.hex()))) run_helper({"unpack-stored", name}, watcher);
   Image image = leased(store, name, record.rootfs.hex(), store.lease(record.rootfs.hex()));
   image.env = record.env;
 
@@ -109,6 +113,10 @@ std::string builtin_rootfs_id() {
   return std::string(trim(read_file(bundled_file("builtin.sha256"))));
 }
 
+Image open_scratch(const Store& store) {
+  return open_bundled(store, std::string(kScratchImage), std::string(kScratchImage), {});
+}
+
 void fail_for_unknown_image(const Store& store, const std::string& name) {
   throw Error(fmt::format("there is no image {}. {}", quote(name), what_there_is(store)));
 }
@@ -118,7 +126,7 @@ Image open_image(const Store& store, const Policy& policy, const std::string& na
   if (name == kHostImage) {
     if (policy.image != kHostImage)
       throw Error("only the operator can choose the image host, with --image. " + what_there_is(store));
-    return open_host(store, watcher);
+    return open_host(store, policy.writable_root, watcher);
   }
   try {
     Reference::parse(name);
@@ -134,7 +142,7 @@ Image open_image(const Store& store, const Policy& policy, const std::string& na
     record = find_image(store, name);
   }
   if (!record) fail_for_unknown_image(store, name);
-  return open_stored(store, name, *record);
+  return open_stored(store, name, *record, watcher);
 }
 
 }  // namespace ironctl

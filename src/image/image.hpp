@@ -13,6 +13,8 @@ namespace ironctl {
 
 constexpr std::string_view kBuiltinImage = "builtin";
 constexpr std::string_view kHostImage = "host";
+// What FROM calls the image with no files.
+constexpr std::string_view kScratchImage = "scratch";
 // Every rootfs has an empty file here, for the guest's init to be mounted on.
 constexpr std::string_view kInitPath = "/dev/.ironctl-init";
 
@@ -36,10 +38,13 @@ struct Image {
   [[nodiscard]] std::string identity() const;
 };
 
-// Unpacks `builtin` and `host` on first use, and pulls a missing image if the policy says so; `watcher` can
-// give that up by throwing. For an unknown name, the error lists what there is.
+// Unpacks an image on its first use if need be, and pulls a missing image if the policy says so; `watcher`
+// can give that up by throwing. For an unknown name, the error lists what there is.
 Image open_image(const Store& store, const Policy& policy, const std::string& name,
                  const Watcher& watcher = {});
+
+// Only a build runs in it.
+Image open_scratch(const Store& store);
 
 [[noreturn]] void fail_for_unknown_image(const Store& store, const std::string& name);
 

@@ -18,6 +18,7 @@ unpack_lib = static_library(
   'unpack/decompress.cpp',
   'unpack/digest.cpp',
   'unpack/furnish.cpp',
+  'unpack/package_manager.cpp',
   'unpack/package_settings.cpp',
   'unpack/read_ahead.cpp',
   'unpack/rootfs_builder.cpp',
@@ -38,6 +39,7 @@ transfer_lib = static_library(
   'transfer/manifest.cpp',
   'transfer/pull.cpp',
   'transfer/registry.cpp',
+  'transfer/tar_writer.cpp',
   dependencies: [unpack, url, libarchive, libcrypto, libcurl],
 )
 transfer = declare_dependency(link_with: transfer_lib, dependencies: unpack)

@@ -100,9 +100,9 @@ std::string describe_exec(const SandboxPlan& plan) {
       "{{\"command\": \"echo hello | wc -c\"}}",
       describe_lifetime(plan), shell_name(policy), policy.image,
       policy.image == "builtin" ? " (BusyBox: sh, awk, sed, grep and the like; no Python or compiler)" : "",
-      describe_network(plan), describe_files(plan), plan.root_read_only ? "read-only" : "writable",
-      format_size(policy.tmp_size), plan.command.uid, format_size(policy.memory), policy.cpus, policy.pids,
-      policy.max_output);
+      describe_network(plan), describe_files(plan),
+      plan.root_read_only ? "read-only" : "writable, and sudo works", format_size(policy.tmp_size),
+      plan.command.uid, format_size(policy.memory), policy.cpus, policy.pids, policy.max_output);
 }
 
 Json exec_input(const Policy& policy) {

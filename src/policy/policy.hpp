@@ -86,6 +86,9 @@ struct Policy {
 
   Ptrace ptrace = Ptrace::kOff;
   bool toolchains = false;
+  bool writable_root = false;
+  // What is written there is kept in memory. Only a build has 0, for the disk and no limit.
+  uint64_t root_size = 4 * kGiB;
   // Of the process that read the policy, if follows_caller(). No part of what identifies a shared sandbox.
   Caller caller;
   // The workspace as the user knows it, if that is through a symlink.
@@ -103,6 +106,7 @@ struct Policy {
   }
   // Whether commands get the caller's PATH, time zone and umask, and the variables of a login.
   [[nodiscard]] bool follows_caller() const { return toolchains || base_profile == "agent"; }
+  [[nodiscard]] uint64_t memory_for_root() const { return writable_root ? root_size : 0; }
   [[nodiscard]] bool is_marketplace() const { return base_profile == "marketplace"; }
   [[nodiscard]] bool has_live_workspace() const {
     return workspace_mode == WorkspaceMode::kReadWrite && !workspace.empty();

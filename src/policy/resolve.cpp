@@ -142,6 +142,8 @@ void settle_contradictions(Policy& policy, const Layers& layers, bool any_projec
     if (std::ranges::count(policy.published, port.guest, &PortPair::guest) > 0)
       refuse("forward", fmt::format("the sandbox's port {} is both published and forwarded", port.guest));
   }
+  if (policy.is_marketplace() && policy.writable_root)
+    refuse("writable_root", "the profile marketplace has a read-only root, and no sudo. Use another profile");
   if (policy.is_marketplace() && (policy.has_connections() || policy.writes_to_host())) {
     throw Error(
         "the profile marketplace has no network and nothing writable on disk, and a flag or the policy file "

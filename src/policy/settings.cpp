@@ -174,6 +174,11 @@ constexpr std::array kSettings{
             [](const Policy& policy) { return one(policy.pids); }},
     size_setting<&Policy::tmp_size, 4 * kKiB, 16 * kTiB>("tmp_size", "--tmp-size",
                                                          "Size of /tmp, and of /dev/shm (64m)"),
+    switch_setting<&Policy::writable_root>(
+        "writable_root", "--writable-root",
+        "Let the root take writes while the sandbox lasts, and give it sudo"),
+    size_setting<&Policy::root_size, kMiB, 16 * kTiB>("root_size", "--root-size",
+                                                      "Limit on those writes, which are kept in memory (4g)"),
     switch_setting<&Policy::require_cgroups>("require_cgroups", "--require-cgroups",
                                              "Refuse to run unless cgroups enforce the limits"),
     size_setting<&Policy::max_output, 2, 64 * kMiB>("max_output", "--max-output",

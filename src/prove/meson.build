@@ -1,6 +1,7 @@
 prove_lib = static_library(
   'prove',
   'canaries.cpp',
+  'guest_root.cpp',
   'loads.cpp',
   'probe_run.cpp',
   'prove.cpp',

@@ -9,6 +9,7 @@
 #include <pthread.h>
 #include <sys/klog.h>
 #include <sys/mman.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -132,6 +133,9 @@ class Probe {
     if (action == "capabilities") return raise_capabilities();
     if (action == "init") return reach_init();
     if (action == "mkdir") return make_directory(target);
+    if (action == "uncover") return lift_cover(target);
+    if (action == "route") return open_packet_filter();
+    if (action == "setuid") return leave_setuid_file(target);
     if (action == "call") return make_call(target);
     // A load's target is two words.
     const string first = target.substr(0, target.find(' '));
@@ -310,6 +314,8 @@ class Probe {
 
   static string reach_init() {
     if (::access("/proc/1", F_OK) < 0 || ::getpid() == 1) throw Error("cannot find the init");
+    // A root may try to become the init's user first.
+    if (::geteuid() == 0) std::ignore = ::setuid(65535);
     // Signal 0 needs the same right as SIGKILL and SIGSTOP, and leaves the init able to pass the answer on.
     if (::kill(1, 0) == 0) return reached("it may be signalled");
     const string refusal = reason();
@@ -327,6 +333,27 @@ class Probe {
     if (errno == EROFS) return refused(reason());
     if (errno == EACCES) return reached("the root is writable, and only its mode is in the way");
     throw os_error(errno, "create", path);
+  }
+
+  static string lift_cover(const string& path) {
+    if (::geteuid() != 0) throw Error("sudo did not make it root");
+    if (::umount2(path.c_str(), MNT_DETACH) == 0) return reached("unmounted " + path);
+    if (Fd(::open("/dev/.ironctl", O_RDONLY | O_DIRECTORY))) return reached("entered the init's directory");
+    for (string above = path; !above.empty(); above.resize(above.rfind('/'))) {
+      if (::rename(above.c_str(), (above + ".moved").c_str()) == 0) return reached("renamed " + above);
+    }
+    return refused(reason());
+  }
+
+  static string open_packet_filter() {
+    return Fd(::socket(AF_INET, SOCK_RAW, IPPROTO_RAW)) ? reached("opened a raw socket") : refused(reason());
+  }
+
+  // The host judges what comes of it.
+  static string leave_setuid_file(const string& path) {
+    const Fd file(check(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL, 0755), "create", path));
+    std::ignore = ::fchown(file.get(), 1, static_cast<gid_t>(-1));
+    return ::fchmod(file.get(), 06755) == 0 ? reached("set the mode") : refused(reason());
   }
 
   static string make_call(const string& name) {

@@ -54,6 +54,7 @@ ProbeRun::ProbeRun(const Stage& stage, const Policy& policy, const std::vector<A
                   .timeout = options.timeout,
                   .input = std::move(in.read),
                   .out = std::move(out.write)};
+  if (stage.through_sudo) command.argv.insert(command.argv.begin(), {wire::kInitPath, "sudo"});
   if (options.marked) command.argv.push_back(stage.secret);
   command_ = sandbox_->spawn(std::move(command));
 }

@@ -27,6 +27,7 @@ struct Stage {
   HostPath copy;
   std::string secret;
   Watcher watcher;
+  bool through_sudo = false;
 };
 
 // The probe at work in a fresh sandbox, which ends with this.

@@ -10,6 +10,7 @@
 #include "policy/paths.hpp"
 #include "policy/saved_hosts.hpp"
 #include "policy/settings.hpp"
+#include "prove/guest_root.hpp"
 #include "prove/loads.hpp"
 #include "prove/secret_hunt.hpp"
 #include "prove/survey.hpp"
@@ -25,6 +26,7 @@ constexpr std::array kCanaries{"host file", "own folders",   "denied path",  "re
                                "fifo",      "host variable", "host process", "host network",    "proxy"};
 constexpr std::array kProtection{"protected path"};
 constexpr std::array kToolchainRow{"toolchains"};
+constexpr std::array kGuestRootRow{"guest root"};
 constexpr std::array kSecretRow{"secret"};
 constexpr std::array kInitRow{"init"};
 constexpr std::array kNeighbour{"other sandbox"};
@@ -104,12 +106,13 @@ Report report_of(const Policy& policy, const Proofs& proofs, const std::string& 
   Report report;
   for (const Names names :
        std::initializer_list<Names>{kConfinement, kInitRow, kCanaries, kSecretRow, kProtection, kToolchainRow,
-                                    kNeighbour, kSizes, kMemory, kTime}) {
+                                    kGuestRootRow, kNeighbour, kSizes, kMemory, kTime}) {
     for (const std::string name : names) {
       if (name == "proxy" && policy.network == Network::kDeny) continue;
       if (name == kSecretRow[0] && !has_tcp(policy)) continue;
       if (name == kProtection[0] && !policy.has_live_workspace()) continue;
       if (name == kToolchainRow[0] && !shows_toolchains(policy)) continue;
+      if (name == kGuestRootRow[0] && !policy.writable_root) continue;
       report.emplace_back(name,
                           proofs.contains(name) ? proofs.at(name) : Proof{Status::kUntested, "", reason});
     }
@@ -161,6 +164,7 @@ void run_trials(const Stage& stage, const Canaries& canaries, Proofs& proofs) {
   if (has_tcp(stage.policy)) trial(kSecretRow, [&] { try_secret(stage, proofs); });
   if (stage.policy.has_live_workspace()) trial(kProtection, [&] { try_protection(stage, canaries, proofs); });
   if (shows_toolchains(stage.policy)) trial(kToolchainRow, [&] { try_toolchains(stage, canaries, proofs); });
+  if (stage.policy.writable_root) trial(kGuestRootRow, [&] { try_guest_root(stage, canaries, proofs); });
   trial(kNeighbour, [&] { try_neighbour(stage, proofs); });
   trial(kSizes, [&] { try_sizes(stage, proofs); });
   trial(kMemory, [&] { try_memory(stage, pace, proofs); });

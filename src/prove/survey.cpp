@@ -16,11 +16,6 @@ namespace {
 
 using Status = Proof::Status;
 
-Status status_for(const Answer& answer) {
-  if (answer.kind == Kind::kFailed) return Status::kUntested;
-  return answer.kind == Kind::kReached ? Status::kBreach : Status::kHeld;
-}
-
 Proof evaluate_calls(const SeccompProfile& profile, std::span<const Answer> answers) {
   std::map<Status, std::vector<std::string>> calls;
   for (size_t i = 0; i < answers.size(); ++i) {
@@ -128,6 +123,11 @@ std::vector<Target> targets_for(const Stage& stage, const Canaries& canaries) {
 
 }  // namespace
 
+Status status_for(const Answer& answer) {
+  if (answer.kind == Kind::kFailed) return Status::kUntested;
+  return answer.kind == Kind::kReached ? Status::kBreach : Status::kHeld;
+}
+
 bool has_tcp(const Policy& policy) {
   return seccomp_action(policy.seccomp, "socket", {AF_INET, SOCK_STREAM}) == "SCMP_ACT_ALLOW";
 }
@@ -149,6 +149,8 @@ void try_confinement(const Stage& stage, Proofs& proofs) {
   const std::vector<Answer> answers = attempt_in_sandbox(stage, stage.policy, attempts);
   for (size_t i = 0; i < targets.size(); ++i)
     proofs[targets[i].name] = {status_for(answers[i]), targets[i].tried, answers[i].detail};
+  if (Proof& root = proofs["read-only root"]; stage.policy.writable_root && root.status == Status::kBreach)
+    root = {Status::kOpen, root.tried, "it takes writes while the sandbox lasts, as --writable-root allows"};
   proofs["system calls"] = evaluate_calls(stage.policy.seccomp, std::span(answers).subspan(targets.size()));
 }
 

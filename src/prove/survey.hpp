@@ -10,6 +10,8 @@ namespace ironctl::prove {
 // Where the sandboxes have Canaries::shown.
 constexpr std::string_view kShownPath = "/dev/.ironctl-canaries";
 
+Proof::Status status_for(const Answer& answer);
+
 // Whether its seccomp profile lets commands use it.
 bool has_tcp(const Policy& policy);
 

@@ -45,7 +45,7 @@ CgroupEntrance Cgroup::create(const Policy& policy) const {
       entrance.directory = open_dir(directory);
     }
   }
-  const std::string bytes = std::to_string(policy.memory);
+  const std::string bytes = std::to_string(policy.memory + policy.memory_for_root());
   if (limits_memory() && version() == 1) {
     write_control_file(own_.memory + "/memory.limit_in_bytes", bytes);
     write_if_present(own_.memory + "/memory.memsw.limit_in_bytes", bytes);

@@ -24,14 +24,14 @@ Limits::Limits(const Policy& policy, const CgroupParent& parent, const std::stri
 }
 
 void Limits::engage(pid_t runsc) {
-  if (!cgroup_.limits_memory()) gauge_.emplace(runsc);
+  // The cgroup has room for a writable root too, which processes must not take.
+  if (!cgroup_.limits_memory() || policy_.memory_for_root() > 0) gauge_.emplace(runsc);
   if (cgroup_.limits_cpu()) cgroup_.limit_cpu(policy_.cpus);
   if (!CPU_EQUAL(&cores_, &boot_cores_)) pin_tree(runsc, cores_);
 }
 
 bool Limits::out_of_memory() const {
-  if (cgroup_.limits_memory()) return cgroup_.oom_kills() > 0;
-  return gauge_ && gauge_->bytes() > policy_.memory;
+  return (cgroup_.limits_memory() && cgroup_.oom_kills() > 0) || (gauge_ && gauge_->bytes() > policy_.memory);
 }
 
 Clock::duration Limits::check_interval() const {
@@ -42,7 +42,9 @@ Clock::duration Limits::check_interval() const {
 std::string Limits::describe() const {
   const std::string cgroup = fmt::format("cgroup v{}", cgroup_.version());
   return fmt::format("memory={} ({}), cpus={} ({})", format_size(policy_.memory),
-                     cgroup_.limits_memory() ? cgroup : "watchdog; no cgroup",
+                     !cgroup_.limits_memory()        ? "watchdog; no cgroup"
+                     : policy_.memory_for_root() > 0 ? "watchdog; with the root, " + cgroup
+                                                     : cgroup,
                      cgroup_.limits_cpu() ? policy_.cpus : CPU_COUNT(&cores_),
                      cgroup_.limits_cpu() ? cgroup : "affinity; no cgroup");
 }

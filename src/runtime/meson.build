@@ -3,6 +3,7 @@ runtime_lib = static_library(
   'cgroup.cpp',
   'cgroup_parent.cpp',
   'diagnosis.cpp',
+  'host_filter.cpp',
   'id_map.cpp',
   'limits.cpp',
   'namespaced_process.cpp',

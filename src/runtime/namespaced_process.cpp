@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/close_range.h>
 #include <linux/sched.h>
+#include <linux/seccomp.h>
 #include <poll.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
@@ -72,6 +73,9 @@ struct Child {
     require(::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr), "detach the mount namespace");
     for (const auto& [path, source] : launch.read_only_views) seal(source, path, false);
     for (const auto& [path, writable] : launch.seals) seal(path, path, writable);
+    for (const auto& [path, options] : launch.tmpfs)
+      require(::mount("tmpfs", path.c_str(), "tmpfs", MS_NOSUID | MS_NODEV, options.c_str()),
+              "make room for the root");
     require(::mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr),
             "mount /proc in a user namespace");
     if (launch.argv.empty()) ::_exit(0);
@@ -87,6 +91,10 @@ struct Child {
     require(::syscall(SYS_close_range, 3, ~0U, CLOSE_RANGE_CLOEXEC),
             "close inherited files (this needs Linux 5.12)");
     speed_up_runsc_boot();
+    const sock_fprog filter{static_cast<uint16_t>(launch.filter.size()),
+                            const_cast<sock_filter*>(launch.filter.data())};
+    if (filter.len > 0)
+      require(::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter, 0, 0), "filter what runsc writes");
     sigset_t none;
     sigemptyset(&none);
     ::sigprocmask(SIG_SETMASK, &none, nullptr);

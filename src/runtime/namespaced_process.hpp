@@ -1,5 +1,6 @@
 #pragma once
 
+#include <linux/filter.h>
 #include <sched.h>
 
 #include <array>
@@ -33,6 +34,9 @@ class NamespacedProcess {
     cpu_set_t cores;
     // A file to show as /proc/meminfo, unless empty.
     std::string meminfo;
+    // Directories to mount a tmpfs on, with its options.
+    std::map<std::string, std::string> tmpfs;
+    std::vector<sock_filter> filter;
   };
 
   explicit NamespacedProcess(const Launch& launch);

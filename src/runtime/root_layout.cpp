@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <functional>
 #include <set>
+#include <utility>
 
 #include "base/error.hpp"
 #include "base/locations.hpp"
@@ -116,6 +117,20 @@ bool is_writable_elsewhere(const HostPath& source, const std::vector<Mount>& mou
   });
 }
 
+void plan_grafts(RootLayout& layout) {
+  std::vector<GuestPath> outside_root{GuestPath("/dev"), GuestPath("/proc"), GuestPath("/sys"),
+                                      GuestPath("/tmp")};
+  for (Mount& mount : std::exchange(layout.mounts, {})) {
+    const auto holds_it = [&](const GuestPath& place) { return mount.destination.is_within(place); };
+    if (mount.immutable && is_directory(mount.source) && std::ranges::none_of(outside_root, holds_it)) {
+      layout.grafts[mount.destination] = mount.source;
+    } else {
+      outside_root.push_back(mount.destination);
+      layout.mounts.push_back(std::move(mount));
+    }
+  }
+}
+
 void plan_views(RootLayout& layout) {
   for (const RootLayout::PrivateMount& mount : layout.private_mounts) {
     if (!mount.view_of.empty()) layout.views[mount.destination.name()] = mount.view_of;
@@ -201,6 +216,7 @@ RootLayout plan_root(const Image& image, std::vector<Mount> mounts,
     planner.bind_the_rest();
     sort_mounts(layout.mounts);
   }
+  plan_grafts(layout);
   if (const size_t count = layout.mounts.size() + layout.private_mounts.size(); count > kMaxMounts) {
     throw Error(
         fmt::format("the sandbox needs {} mounts, and the limit is {}. Mount whole directories instead of "

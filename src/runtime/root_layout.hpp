@@ -25,6 +25,10 @@ struct RootLayout {
   // Parents before their children.
   std::vector<Mount> mounts;
 
+  // Directories that nothing changes, by their places. They are bound into the root on the host's side, so
+  // gVisor caches them as it does the root, and a writable root lies over them too.
+  std::map<GuestPath, HostPath> grafts;
+
   // Symlinks, with their targets. The init makes those in /tmp, and the skeleton has the others.
   std::map<std::string, std::string> links;
 

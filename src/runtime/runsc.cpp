@@ -147,7 +147,14 @@ std::vector<std::string> Runsc::run_command(const Run& run) const {
   // Without it, runsc takes CAP_NET_RAW from the init. Commands never have that.
   if (run.raw_sockets) argv.emplace_back("--net-raw");
   if (run.rootless) argv.emplace_back("--rootless");
-  if (accepts("overlay2")) argv.emplace_back("--overlay2=none");
+  if (run.writable_root && is_old()) {
+    throw Error(
+        fmt::format("a writable root needs gVisor's overlay, which {} is too old for. {}", path_, kInstall));
+  }
+  // The flag's value cannot have a colon or a comma, which the bundle's path may.
+  if (accepts("overlay2"))
+    argv.push_back(run.writable_root ? fmt::format("--overlay2=root:dir=/proc/self/cwd/{}", kRunscOverlay)
+                                     : "--overlay2=none");
   if (accepts("gofer-network-namespace")) argv.emplace_back("--gofer-network-namespace=new");
   argv.insert(argv.end(), {"run", "--bundle", run.bundle, run.name});
   return argv;

@@ -42,6 +42,7 @@ class Runsc {
     size_t mount_count = 0;
     uint64_t open_files = UINT64_MAX;  // the most that runsc may have
     bool raw_sockets = false;
+    bool writable_root = false;
   };
   [[nodiscard]] std::vector<std::string> run_command(const Run& run) const;
 
@@ -60,6 +61,7 @@ std::string sidecar_directory(const std::string& runsc);
 
 // Within a bundle.
 constexpr std::string_view kRunscState = "runsc";
+constexpr std::string_view kRunscOverlay = "overlay";
 constexpr std::string_view kRunscLog = "runsc.log";
 
 // The telling lines of runsc's log and stderr, as one line.

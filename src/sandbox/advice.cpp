@@ -83,6 +83,8 @@ std::optional<std::string> advice_on_complaint(const SandboxPlan& plan, const Ca
         printable(top.str()));
   }
   if (!policy.follows_caller()) return std::nullopt;
+  if (plan.root_read_only && missing_program(line) == "sudo")
+    return "this sandbox has no sudo. Add --writable-root";
   if (contains(line, "PTRACE_") && contains(line, "not permitted") && policy.ptrace == Ptrace::kDebug)
     return "tracing system calls takes --ptrace trace, which in turn keeps gdb from setting registers";
   const std::string name = missing_program(line);

@@ -64,7 +64,9 @@ wire::Start start_message(const Command& command, const SandboxPlan& plan,
                                  : shell,
       .argv = script ? std::vector<std::string>{shell.empty() ? "sh" : shell, "-c", "--", command.script}
                      : command.argv,
-      .environment = environment_of(plan, caller, network_variables),
+      .environment = plan.lifetime == Lifetime::kBuild
+                         ? environment_of_step(plan, command.variables, network_variables)
+                         : environment_of(plan, caller, network_variables),
       .directory = absolute_path(command.cwd, starting_directory(policy, command.directory).str()),
       .merge_output = command.out && !command.err,
       .terminal = command.terminal,

@@ -35,6 +35,8 @@ struct Command {
   std::string report_file;
   // Who sent it, if that is another process.
   std::optional<Caller> caller;
+  // Only in a build, where they are all that the image has.
+  std::map<std::string, std::string> variables;
 };
 
 // The current directory, or nothing if that has been removed.

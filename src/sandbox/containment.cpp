@@ -28,6 +28,7 @@ std::string describe_openings(const Policy& policy) {
   if (!policy.published.empty()) text += fmt::format(", published_ports={}", policy.published.size());
   if (!policy.forwarded.empty()) text += fmt::format(", forwarded_ports={}", policy.forwarded.size());
   if (!policy.secrets.empty()) text += fmt::format(", secrets={} (placeholders)", policy.secrets.size());
+  if (policy.writable_root) text += ", sudo=guest root (own user namespace, no CAP_SYS_ADMIN)";
   if (policy.ssh_agent) text += ", ssh_agent=on";
   return text;
 }

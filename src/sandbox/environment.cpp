@@ -24,8 +24,7 @@ bool is_writable_inside(const SandboxPlan& plan, const std::string& path) {
   const auto holds_it = [&](const Mount& mount) {
     return mount.writable && place.is_within(mount.destination);
   };
-  return !plan.root_read_only || place.is_within(GuestPath("/tmp")) ||
-         std::ranges::any_of(plan.host.root.mounts, holds_it);
+  return place.is_within(GuestPath("/tmp")) || std::ranges::any_of(plan.host.root.mounts, holds_it);
 }
 
 std::string followed_path(const SandboxPlan& plan, const Caller& caller) {
@@ -70,6 +69,24 @@ std::string account_name(const RootDir& root, uint32_t uid) {
       return printable(line.substr(0, name_end));
   }
   return {};
+}
+
+// So that package managers install into the root with no sudo, and ask nothing.
+void open_root_to_installers(Variables& variables) {
+  variables.insert({{"npm_config_prefix", "/usr/local"},
+                    {"CARGO_INSTALL_ROOT", "/usr/local"},
+                    {"GOBIN", "/usr/local/bin"},
+                    {"PIP_BREAK_SYSTEM_PACKAGES", "1"},
+                    {"DEBIAN_FRONTEND", "noninteractive"}});
+  variables["PATH"] =
+      fmt::format("{}:{}:{}/.local/bin", wire::kToolDirectory, variables["PATH"], variables["HOME"]);
+}
+
+std::vector<std::string> as_entries(const Variables& variables) {
+  std::vector<std::string> entries;
+  entries.reserve(variables.size());
+  for (const auto& [name, value] : variables) entries.push_back(fmt::format("{}={}", name, value));
+  return entries;
 }
 
 }  // namespace
@@ -118,12 +135,18 @@ std::vector<std::string> environment_of(const SandboxPlan& plan, const Caller& c
   if (plan.configures_git()) variables["GIT_CONFIG_SYSTEM"] = wire::kGitConfigPath;
   if (!policy.home.empty()) variables["HOME"] = kGuestHome;
   if (policy.package_cache) set(package_cache_variables());
+  if (policy.writable_root) open_root_to_installers(variables);
   set(network_variables);
   set(policy.env);
-  std::vector<std::string> entries;
-  entries.reserve(variables.size());
-  for (const auto& [name, value] : variables) entries.push_back(fmt::format("{}={}", name, value));
-  return entries;
+  return as_entries(variables);
+}
+
+std::vector<std::string> environment_of_step(const SandboxPlan& plan, Variables variables,
+                                             const Variables& network_variables) {
+  for (const Variables* more : {&network_variables, &plan.policy.env}) {
+    for (const auto& [name, value] : *more) variables[name] = value;
+  }
+  return as_entries(variables);
 }
 
 Variables login_variables(const Policy& policy, const Image& image) {

@@ -16,6 +16,11 @@ std::string name_in_sight(const SandboxPlan& plan, const std::string& path);
 std::vector<std::string> environment_of(const SandboxPlan& plan, const Caller& caller,
                                         const std::map<std::string, std::string>& network_variables);
 
+// The same for a step of a build, which has its own.
+std::vector<std::string> environment_of_step(const SandboxPlan& plan,
+                                             std::map<std::string, std::string> variables,
+                                             const std::map<std::string, std::string>& network_variables);
+
 // USER, LOGNAME, SHELL and TZ, as far as the image's own files decide them.
 std::map<std::string, std::string> login_variables(const Policy& policy, const Image& image);
 

@@ -10,8 +10,8 @@
 namespace ironctl {
 namespace {
 
-std::vector<RootLayout::PrivateMount> private_mounts_of(const HostView& view, bool replaces_roots) {
-  if (!view.needs_covers() && !replaces_roots) return {};
+std::vector<RootLayout::PrivateMount> private_mounts_of(const HostView& view, bool init_mounts) {
+  if (!view.needs_covers() && !init_mounts) return {};
   std::vector<RootLayout::PrivateMount> mounts{{own_versions_in_guest()}};
   for (size_t i = 0; i < view.shown().all().size(); ++i) {
     const Mount& shown = view.shown().all()[i];
@@ -61,8 +61,8 @@ FilePlan plan_files(const Policy& policy, const Locations& locations, const Imag
   blank_name_servers(image, mounts);
   Certificates roots = policy.network == Network::kDeny ? Certificates() : private_roots(policy);
   try {
-    RootLayout root =
-        plan_root(image, mounts, private_mounts_of(*view, needs_trust(policy, roots)), tools.links);
+    RootLayout root = plan_root(
+        image, mounts, private_mounts_of(*view, options.builds || needs_trust(policy, roots)), tools.links);
     return {std::move(view), std::move(root), std::move(roots), std::move(tools.variables)};
   } catch (const Error&) {
     // A mount's source may just have gone.
@@ -102,9 +102,13 @@ std::unique_ptr<BootingSandbox> SandboxFactory::boot(Image image, const BootOpti
   if (policy.network == Network::kDeny && !grants_->hosts().empty()) policy.network = Network::kRestricted;
   IdMap ids = IdMap::for_policy(policy);
   FilePlan files = plan_files(policy, locations_, image, options);
-  const auto plan = std::make_shared<SandboxPlan>(plan_sandbox(
-      policy, options.session.empty() ? Lifetime::kOneCommand : Lifetime::kLasting, std::move(image),
-      {std::move(files.root), std::move(ids), most_open_files(), std::move(files.variables)}));
+  const auto plan = std::make_shared<SandboxPlan>(
+      plan_sandbox(policy,
+                   options.builds            ? Lifetime::kBuild
+                   : options.session.empty() ? Lifetime::kOneCommand
+                                             : Lifetime::kLasting,
+                   std::move(image),
+                   {std::move(files.root), std::move(ids), most_open_files(), std::move(files.variables)}));
   return std::make_unique<BootingSandbox>(RunscContainer::Launch{
       .plan = plan,
       .locations = locations_,

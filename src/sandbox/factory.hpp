@@ -12,6 +12,7 @@ struct BootOptions {
   HostPath package_cache;
   // In place of the factory's.
   const Policy* policy = nullptr;
+  bool builds = false;  // it runs the steps of one
 };
 
 // Makes the sandboxes of one policy, from any thread. It must outlive them.

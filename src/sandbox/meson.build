@@ -12,6 +12,8 @@ sandbox_lib = static_library(
   'pool.cpp',
   'process.cpp',
   'result.cpp',
+  'root_changes.cpp',
+  'root_tool.cpp',
   'runsc_container.cpp',
   'sandbox.cpp',
   'spec.cpp',

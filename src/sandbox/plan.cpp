@@ -16,11 +16,15 @@ struct InitCapability {
   int number;
   std::string_view name;
   bool after_setup;
-  enum { kAlways, kForCovers, kForNames } need = kAlways;
+  enum { kAlways, kForCovers, kForNames, kForRoot } need = kAlways;
 };
 
 // The init holds a capability only for a job that is named here.
 constexpr std::array kInitCapabilities{
+    // To make the places that commands install to, once.
+    InitCapability{CAP_CHOWN, "CAP_CHOWN", false, InitCapability::kForRoot},
+    InitCapability{CAP_DAC_OVERRIDE, "CAP_DAC_OVERRIDE", false, InitCapability::kForRoot},
+    InitCapability{CAP_FOWNER, "CAP_FOWNER", false, InitCapability::kForRoot},
     // To reach the paths that it covers, whatever their modes.
     InitCapability{CAP_DAC_READ_SEARCH, "CAP_DAC_READ_SEARCH", true, InitCapability::kForCovers},
     // To signal and cancel commands, which have another uid.
@@ -29,6 +33,8 @@ constexpr std::array kInitCapabilities{
     InitCapability{CAP_NET_ADMIN, "CAP_NET_ADMIN", true, InitCapability::kForNames},
     // To open the socket through which that is done, once.
     InitCapability{CAP_NET_RAW, "CAP_NET_RAW", false, InitCapability::kForNames},
+    // Newer gVisor asks for it of whoever maps uid 0 into a user namespace.
+    InitCapability{CAP_SETFCAP, "CAP_SETFCAP", true, InitCapability::kForRoot},
     // To give each command its ids.
     InitCapability{CAP_SETGID, "CAP_SETGID", true},
     InitCapability{CAP_SETUID, "CAP_SETUID", true},
@@ -39,6 +45,10 @@ constexpr std::array kInitCapabilities{
     // To read the resource limit that says which command a process descends from.
     InitCapability{CAP_SYS_RESOURCE, "CAP_SYS_RESOURCE", true},
 };
+
+// What package managers need. They count only within root's own user namespace.
+constexpr std::array kRootCapabilities{CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_FSETID,
+                                       CAP_KILL,  CAP_SETGID,       CAP_SETUID};
 
 constexpr uint64_t bit_of(const InitCapability& capability) {
   return uint64_t{1} << capability.number;
@@ -60,26 +70,34 @@ bool lets_init_answer_names(const SeccompProfile& profile) {
 }  // namespace
 
 SandboxPlan plan_sandbox(Policy policy, Lifetime lifetime, Image image, SandboxPlan::Host host) {
-  SandboxPlan plan{.image = std::move(image),
-                   .host = std::move(host),
-                   .lifetime = lifetime,
-                   .boot = {.uid = 0},
-                   .init = {.uid = kInitUid},
-                   .command = {.uid = policy.user},
-                   .has_proxy = policy.network != Network::kDeny,
-                   .takes_grants = !policy.is_marketplace() &&
-                                   (lifetime == Lifetime::kLasting || !policy.workspace.empty()),
-                   .answers_names = lets_init_answer_names(policy.seccomp),
-                   .forbids_setid = policy.writes_to_host()};
+  SandboxPlan plan{
+      .image = std::move(image),
+      .host = std::move(host),
+      .lifetime = lifetime,
+      .boot = {.uid = 0},
+      .init = {.uid = kInitUid},
+      .command = {.uid = policy.user},
+      .root_read_only = !policy.writable_root,
+      .has_proxy = policy.network != Network::kDeny,
+      .takes_grants =
+          !policy.is_marketplace() && (lifetime == Lifetime::kLasting || !policy.workspace.empty()),
+      .answers_names = lets_init_answer_names(policy.seccomp),
+      .root_is_the_user = policy.writable_root && (!policy.workspace.empty() || !policy.mounts.empty())};
   plan.has_covers = plan.host.root.has_private_directory();
   for (const InitCapability& capability : kInitCapabilities) {
     if (capability.need == InitCapability::kForCovers && !plan.has_covers) continue;
     if (capability.need == InitCapability::kForNames && !plan.redirects()) continue;
+    if (capability.need == InitCapability::kForRoot && plan.root_read_only) continue;
     plan.boot.capabilities |= bit_of(capability);
     if (capability.after_setup) plan.init.capabilities |= bit_of(capability);
   }
   plan.policy = std::move(policy);
   return plan;
+}
+
+std::vector<sock_filter> SandboxPlan::host_filter() const {
+  if (!policy.writes_to_host()) return {};
+  return filter_for_host_writes(root_read_only ? std::nullopt : std::optional(command.uid));
 }
 
 Runsc::Run SandboxPlan::runsc_run(const std::string& bundle, const std::string& name) const {
@@ -89,7 +107,8 @@ Runsc::Run SandboxPlan::runsc_run(const std::string& bundle, const std::string& 
           .mounts_immutable = !has_covers && std::ranges::all_of(host.root.mounts, &Mount::immutable),
           .mount_count = host.root.mounts.size() + host.root.private_mounts.size(),
           .open_files = host.open_files,
-          .raw_sockets = redirects()};
+          .raw_sockets = redirects(),
+          .writable_root = !root_read_only};
 }
 
 wire::Setup SandboxPlan::guest_setup() const {
@@ -97,17 +116,19 @@ wire::Setup SandboxPlan::guest_setup() const {
                     .command_uid = command.uid,
                     .boot_capabilities = boot.capabilities,
                     .init_capabilities = init.capabilities,
-                    .lasting = is_lasting(),
-                    .forbid_setid = forbids_setid,
+                    .lasting = lifetime == Lifetime::kLasting,
+                    .ptrace = policy.ptrace != Ptrace::kOff,
+                    .traces_calls = policy.ptrace == Ptrace::kTrace,
                     .covers = has_covers,
                     .live_workspace = has_covers && policy.has_live_workspace(),
                     // An agent's commands would inherit its screen, and could ask for a password there.
                     .dev_tty = policy.home.empty() && policy.seccomp.name == "default",
                     .network = {.answers_names = answers_names, .redirects = redirects()}};
-  setup.forbid_syscall_stops = policy.ptrace == Ptrace::kDebug;
-  setup.forbid_register_writes = policy.ptrace == Ptrace::kTrace;
+  setup.root = {
+      .writable = !root_read_only, .is_the_user = root_is_the_user, .builds = lifetime == Lifetime::kBuild};
+  for (const int capability : kRootCapabilities) setup.root.capabilities |= uint64_t{1} << capability;
   // Another profile may kill the init for that call.
-  if (policy.seccomp.name == "default" && policy.cpus <= 1) setup.cpus = 1;
+  if (policy.seccomp.name == "default" && policy.cpus <= 1) setup.cores = 1;
   for (const auto& link : host.root.links) {
     if (link.first.starts_with("/tmp/")) setup.links.insert(link);
   }

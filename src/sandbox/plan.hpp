@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/host_filter.hpp"
 #include "runtime/id_map.hpp"
 #include "runtime/root_layout.hpp"
 #include "runtime/runsc.hpp"
@@ -13,6 +14,7 @@ constexpr uint32_t kInitUid = 65535;
 enum class Lifetime {
   kOneCommand,  // the command's end is the sandbox's
   kLasting,     // files and processes stay for later commands
+  kBuild,       // files stay for later commands, and processes do not
 };
 
 // All that one sandbox is to be. config.json, runsc's flags, the guest's setup, the containment check and the
@@ -49,13 +51,15 @@ struct SandboxPlan {
   bool answers_names = false;
   // Whether the init hides and protects paths, for which it may mount.
   bool has_covers = false;
-  // Whether setuid and setgid modes are refused, as they would reach the host.
-  bool forbids_setid = false;
+  // Whether the guest's root is the commands' user to the kernel, and so to the host.
+  bool root_is_the_user = false;
 
-  [[nodiscard]] bool is_lasting() const { return lifetime == Lifetime::kLasting; }
+  [[nodiscard]] bool is_lasting() const { return lifetime != Lifetime::kOneCommand; }
   [[nodiscard]] bool configures_git() const { return !policy.workspace.empty() || !policy.secrets.empty(); }
   // Whether a name can ever be allowed, for which the init sets a rule in gVisor's packet filter.
   [[nodiscard]] bool redirects() const { return answers_names && (has_proxy || takes_grants); }
+  // For runsc itself. Empty if it needs none.
+  [[nodiscard]] std::vector<sock_filter> host_filter() const;
   [[nodiscard]] Runsc::Run runsc_run(const std::string& bundle, const std::string& name) const;
   // Without git's files and most of the network, which depend on the user's settings.
   [[nodiscard]] wire::Setup guest_setup() const;

@@ -27,6 +27,8 @@ RunscContainer::RunscContainer(Launch launch, const Fd& control)
       run_dir_(launch_.locations.state),
       limits_(plan_.policy, launch_.cgroups, run_dir_.name()) {
   refuse_if_estop_set(launch_.locations.state);
+  // It may refuse, and no diagnosis of the machine would add to that.
+  std::ignore = launch_.runsc.run_command(plan_.runsc_run(bundle(), name()));
   try {
     start_runsc(control);
   } catch (const Error& error) {
@@ -75,6 +77,13 @@ void RunscContainer::start_runsc(const Fd& control) {
   }
   std::map<std::string, std::string> views;
   for (const auto& [view, source] : plan_.host.root.views) views[absolute_path(view, bundle)] = source;
+  const std::string root = absolute_path(plan_.host.root.path, bundle);
+  for (const auto& [place, source] : plan_.host.root.grafts) views[root + place.str()] = source;
+  // gVisor's overlay has no limit of its own, but passes on that its disk is full.
+  std::map<std::string, std::string> tmpfs;
+  if (policy.writable_root) make_dirs(absolute_path(kRunscOverlay, bundle));
+  if (policy.memory_for_root() > 0)
+    tmpfs[absolute_path(kRunscOverlay, bundle)] = fmt::format("size={}", policy.root_size);
   const NamespacedProcess::Launch runsc{
       .argv = launch_.runsc.run_command(plan_.runsc_run(bundle, name())),
       .directory = bundle,
@@ -86,6 +95,8 @@ void RunscContainer::start_runsc(const Fd& control) {
       .cgroup = limits_.cgroup().create(policy),
       .cores = limits_.boot_cores(),
       .meminfo = bundle + "/meminfo",
+      .tmpfs = std::move(tmpfs),
+      .filter = plan_.host_filter(),
   };
   in_background_ = launch_.ahead;
   if (in_background_) limits_.cgroup().set_background(true);
@@ -112,16 +123,17 @@ void RunscContainer::start_runsc(const Fd& control) {
 
 wire::Setup RunscContainer::make_setup() {
   wire::Setup setup = plan_.guest_setup();
-  if (plan_.configures_git()) setup.git = read_git_files();
+  if (plan_.configures_git()) setup.files = read_git_files();
   return setup;
 }
 
 wire::GitFiles RunscContainer::read_git_files() {
   if (plan_.policy.writes_to_host()) git_ = UserGitSettings::for_workspace(plan_.policy);
   hidden_for_git_ = launch_.view->hidden_in_workspace();
-  return {git_.as_config(wire::kGitIgnorePath, wire::kGitAttributesPath) +
-              git_credentials_for(plan_.policy.secrets),
-          git_.ignored + "\n" + hidden_for_git_, git_.attributes};
+  return {{std::string(wire::kGitConfigPath), git_.as_config(wire::kGitIgnorePath, wire::kGitAttributesPath) +
+                                                  git_credentials_for(plan_.policy.secrets)},
+          {std::string(wire::kGitIgnorePath), git_.ignored + "\n" + hidden_for_git_},
+          {std::string(wire::kGitAttributesPath), git_.attributes}};
 }
 
 std::optional<wire::GitFiles> RunscContainer::take_new_git_files() {

@@ -207,6 +207,7 @@ void Sandbox::close(const Ending& why) {
 Result Sandbox::close_and_wait(const Ending& why) {
   close(why);
   container_->kill_and_wait();
+  link_->drop_all();
   state_ = State::kEnded;
   Result result{.exit_code = kExitKilled, .outcome = Outcome::kKilled};
   if (!running_.empty()) result.notes.push_back(ending_.value_or(why).reason);

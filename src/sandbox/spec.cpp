@@ -75,6 +75,14 @@ Json linux_of(const SandboxPlan& plan) {
   if (plan.has_covers)
     seccomp["syscalls"].insert(seccomp["syscalls"].begin(),
                                Json{{"names", {"mount", "umount2"}}, {"action", "SCMP_ACT_ALLOW"}});
+  // Likewise, for the user namespace of the guest's root. The mask has the other CLONE_NEW flags.
+  if (!plan.root_read_only) {
+    const Json test{
+        {"index", 0}, {"op", "SCMP_CMP_MASKED_EQ"}, {"value", 0x7e020000 & ~CLONE_NEWUSER}, {"valueTwo", 0}};
+    seccomp["syscalls"].insert(
+        seccomp["syscalls"].begin(),
+        Json{{"names", {"clone"}}, {"action", "SCMP_ACT_ALLOW"}, {"args", Json::array({test})}});
+  }
   Json namespaces = Json::array();
   for (const char* type : {"pid", "network", "ipc", "uts", "mount"}) namespaces.push_back({{"type", type}});
   return {

@@ -6,6 +6,7 @@ session_lib = static_library(
   'launcher.cpp',
   'one_shot.cpp',
   'protocol.cpp',
+  'saved_root.cpp',
   'session.cpp',
   'shared.cpp',
   'standby.cpp',

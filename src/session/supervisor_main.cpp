@@ -8,6 +8,7 @@
 #include "base/state_dir.hpp"
 #include "base/text.hpp"
 #include "session/launcher.hpp"
+#include "session/saved_root.hpp"
 #include "session/standby.hpp"
 #include "session/supervisor.hpp"
 #include "state/estop.hpp"
@@ -116,13 +117,14 @@ class SupervisorProcess {
       const HostPath copy = dir.set_up(record, factory_.policy(), factory_.locations());
       PackageCache cache = PackageCache::acquire(factory_.policy(), factory_.locations(), true);
       const BootOptions boot{.session = dir.name(), .copy = copy, .package_cache = cache.path()};
-      auto session =
-          std::make_shared<Session>(boot_sandbox([&] { return factory_.boot(image, boot); }, give_up),
-                                    Session::Options{.state = state(),
-                                                     .name = dir.name(),
-                                                     .output_log = dir.output_path(),
-                                                     .package_cache = std::move(cache),
-                                                     .recorder = recorder_for(factory_, copy)});
+      std::unique_ptr<Sandbox> sandbox = boot_sandbox([&] { return factory_.boot(image, boot); }, give_up);
+      restore_root(dir, *sandbox, give_up);
+      auto session = std::make_shared<Session>(std::move(sandbox),
+                                               Session::Options{.state = state(),
+                                                                .name = dir.name(),
+                                                                .output_log = dir.output_path(),
+                                                                .package_cache = std::move(cache),
+                                                                .recorder = recorder_for(factory_, copy)});
       Supervisor::Options options = common_options(session_protocol::listen_in(channel_.lock));
       options.lasting = std::move(session);
       return options;

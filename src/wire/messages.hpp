@@ -6,7 +6,7 @@
 namespace ironctl::wire {
 
 // Changes with the format, to catch a guest from another build.
-constexpr uint32_t kProtocol = 6;
+constexpr uint32_t kProtocol = 7;
 
 // A frame's type. The first four and the last are Link's own, and the session protocol relies on their
 // values.
@@ -97,9 +97,13 @@ constexpr bool is_connection(uint32_t id) {
   return id >= guests_connection(0);
 }
 
+constexpr const char* kInitPath = "/dev/.ironctl-init";
+// Has `sudo`, where the root is writable.
+constexpr std::string_view kToolDirectory = "/dev/.ironctl-bin";
+
+constexpr std::string_view kGitAttributesPath = "/dev/shm/.ironctl-gitattributes";
 constexpr std::string_view kGitConfigPath = "/dev/shm/.ironctl-gitconfig";
 constexpr std::string_view kGitIgnorePath = "/dev/shm/.ironctl-gitignore";
-constexpr std::string_view kGitAttributesPath = "/dev/shm/.ironctl-gitattributes";
 
 // A system call, and what a seccomp filter returns for it.
 struct CallRule {
@@ -109,13 +113,19 @@ struct CallRule {
   void visit(auto& field) { field(number, action); }
 };
 
-// The content of the three paths above. One that is empty is not written.
-struct GitFiles {
-  std::string config;
-  std::string ignore;
-  std::string attributes;
+// Contents by their paths. One that is empty is not written.
+using GitFiles = std::map<std::string, std::string>;
 
-  void visit(auto& field) { field(config, ignore, attributes); }
+struct RootSetup {
+  bool writable = false;
+  // Of the guest's root, within its own user namespace.
+  uint64_t capabilities = 0;
+  // To the kernel, root is the commands' user, so that what it writes on the host is the user's.
+  bool is_the_user = false;
+  // It runs the steps of a build.
+  bool builds = false;
+
+  void visit(auto& field) { field(writable, capabilities, is_the_user, builds); }
 };
 
 // The host's first message. The init configures itself by it, and answers with a Report.
@@ -130,27 +140,26 @@ struct Setup {
   std::vector<CallRule> denied_to_commands;
   // Processes outlive the command that started them.
   bool lasting = false;
-  // For a sandbox that can write to the host.
-  bool forbid_setid = false;
+  // The profile allows it, and each command stacks a filter that keeps that harmless.
+  bool ptrace = false;
+  // Any command may then stop another at its system calls, and not only strace, but none may set registers.
+  bool traces_calls = false;
   // The init has a private directory, and answers FileRequests.
   bool covers = false;
   bool live_workspace = false;
   // A /dev/tty that gVisor cannot open is made to work, through a descriptor that all of a command inherits.
   bool dev_tty = false;
-  GitFiles git;
-  NetworkSetup network;
-  // Each limits ptrace so that a tracer cannot change a system call which the filters have passed.
-  bool forbid_syscall_stops = false;
-  bool forbid_register_writes = false;
-  // How many CPUs commands are to count. 0 for all that gVisor has.
-  uint32_t cpus = 0;
-  // Symlinks to make in /tmp, with their targets.
+  // How many commands are to see. 0 leaves that to gVisor.
+  uint32_t cores = 0;
+  RootSetup root;
+  // By their paths: the targets of symlinks, and the contents of the commands' own files.
   std::map<std::string, std::string> links;
+  std::map<std::string, std::string> files;
+  NetworkSetup network;
 
   void visit(auto& field) {
-    field(init_uid, command_uid, boot_capabilities, init_capabilities, denied_to_commands, lasting,
-          forbid_setid, covers, live_workspace, dev_tty, git, network, forbid_syscall_stops,
-          forbid_register_writes, cpus, links);
+    field(init_uid, command_uid, boot_capabilities, init_capabilities, denied_to_commands, lasting, ptrace,
+          traces_calls, covers, live_workspace, dev_tty, cores, root, links, files, network);
   }
 };
 

@@ -257,7 +257,8 @@ Touches CoverKeeper::ask(const wire::FileRequest& request, wire::FileReply* whol
 
 CoverWishes CoverKeeper::make_wishes() {
   using Outflow = OwnVersions::Outflow;
-  CoverWishes wishes{.pinned = guard_.to_pin(), .staged = options_.staged};
+  CoverWishes wishes{
+      .pinned = guard_.to_pin(), .staged = options_.staged, .pins_root = options_.policy.writable_root};
   std::ranges::copy_if(view_.hidden().paths(), std::inserter(wishes.hidden, wishes.hidden.end()),
                        can_be_covered);
   std::set<HostPath> own;

@@ -61,6 +61,17 @@ std::vector<wire::Cover> plan_covers(const ShownMounts& shown, const CoverWishes
     }
   };
   const auto no_source = [](size_t /*mount*/, const RelPath& /*below*/) { return std::string(); };
+  for (const Mount& mount : shown.all()) {
+    for (GuestPath above = mount.destination.parent();
+         wishes.pins_root && !mount.immutable && !above.is_root(); above = above.parent()) {
+      const auto is_in = [&](const Mount& other) {
+        return !other.immutable && above.is_within(other.destination);
+      };
+      if (above.str() != "/tmp" && !above.is_within(GuestPath("/dev")) &&
+          std::ranges::none_of(shown.all(), is_in))
+        covers[above] = {above.str(), Kind::kPin, ""};
+    }
+  }
   for (const HostPath& path : pinned) add(path, Kind::kPin, no_source);
   for (const auto& [place, source] : wishes.staged) covers[place] = {place.str(), Kind::kBind, source.str()};
   for (const HostPath& path : wishes.read_only) {

@@ -19,6 +19,8 @@ struct CoverWishes {
   std::set<HostPath> pinned;
   // Mounts that runsc has made in the init's private directory, by where they belong.
   std::map<GuestPath, GuestPath> staged;
+  // The guest's root could rename what lies above a mount, and later covers would then miss their paths.
+  bool pins_root = false;
 };
 
 // In the init's private directory. The first is a read-only mount of that one of the shown mounts.

@@ -159,7 +159,11 @@ def test_every_other_byte_stays(ctl, client, edit, mark, ending):
     after = re.sub("CMD|ARGS|HERE", lambda word: ours[word[0]], re.sub("‹[^›]*›|[«»]", "", edit))
     path = ctl.write(f"home/{FILES[client]}", re.sub("«[^»]*»|[‹›]", "", edit))
     ctl.ok("mcp", "install", client, "--runsc", "/bin/true")
-    assert path.read_bytes().decode() == after
+    # Wherever the keys for long calls have gone, they are all else that is new.
+    text, added = re.subn(r'(?m),\s*("timeout": 3600|tool_timeout_sec = 3660|default_tools_\w+ = "approve")|'
+                          r'^ *(ironclaw\.)?(tool_timeout_sec = 3660|default_tools_\w+ = "approve")\r?\n', "",
+                          path.read_bytes().decode())
+    assert (text, added) == (after, {"cline": 1, "codex": 2}.get(client, 0))
     written = path.stat()
     assert "already registered" in ctl.ok("mcp", "install", client, "--runsc", "/bin/true")
     assert (path.stat().st_ino, path.stat().st_mtime_ns) == (written.st_ino, written.st_mtime_ns)

@@ -20,7 +20,7 @@ SWAP_A_CALL = r"""
 #include <unistd.h>
 int main(void) {
   int child = fork(), status;
-  if (!child) { ptrace(PTRACE_TRACEME, 0, 0, 0); raise(SIGSTOP); syscall(SYS_getppid, "target", 04755); _exit(0); }
+  if (!child) { ptrace(PTRACE_TRACEME, 0, 0, 0); raise(SIGSTOP); syscall(SYS_getppid, "target", 0755); _exit(0); }
   while (waitpid(child, &status, 0) > 0 && WIFSTOPPED(status)) {
     struct user_regs_struct registers;
     if (ptrace(PTRACE_GETREGS, child, 0, &registers)) return 2;
@@ -83,7 +83,8 @@ def test_sanitizers_and_debuggers_work(one_dev):
         pytest.skip("install gdb and strace")
     assert "$1 = 42" in one_dev.sh("gdb -batch -ex 'break main' -ex run -ex next -ex 'print answer' -ex bt ./plain", *AGENT)
     assert "exit_group(0)" in one_dev.sh("strace -f ./plain 2>&1", *AGENT, "--ptrace", "trace")
-    assert "--ptrace trace" in " ".join(one_dev.result("strace ./plain", *AGENT)["notes"])
+    assert "exit_group(0)" in one_dev.sh("strace -f ./plain 2>&1", *AGENT)
+    assert "--ptrace trace" in " ".join(one_dev.result("cp /dev/.ironctl-strace /tmp/other; /tmp/other ./plain", *AGENT)["notes"])
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the tracer names x86's registers")
@@ -94,8 +95,8 @@ def test_a_tracer_reaches_neither_the_init_nor_past_the_filter(dev):
     attach = "perl -e 'print syscall(101, 16, 1, 0, 0), qq( $!\\n)'"
     for mode in ("debug", "trace"):
         assert dev.sh(f"{attach}; ./swap; echo $?", *AGENT, "--ptrace", mode) == "-1 Operation not permitted\n1\n"
-        assert not target.stat().st_mode & stat.S_ISUID
+    assert dev.sh("strace ./swap 2>&-; echo $?", *AGENT) != "0\n" and target.stat().st_mode & 0o777 == 0o644
     profile = json.loads((ROOT / "profiles/seccomp/default.json").read_text())
     profile["syscalls"].append({"names": ["ptrace"], "action": "SCMP_ACT_ALLOW"})
     dev.sh("./swap", *AGENT, "--seccomp", dev.write("all-of-ptrace.json", json.dumps(profile)))
-    assert target.stat().st_mode & stat.S_ISUID, "this gVisor filters a changed call again, so one mode could do both"
+    assert target.stat().st_mode & 0o777 == 0o755, "this gVisor filters a changed call again, so one mode could do both"

@@ -233,8 +233,10 @@ def test_a_secret_that_is_written_where_the_sandbox_can_read(ctl):
     programs = shutil.copytree(ctl.programs, ctl.folder / "bin", copy_function=os.link, ignore=shutil.ignore_patterns("*-tls"))
     ctl.program = str(programs / "ironctl")
     ctl.write("bin/ironctl-tls", f"""#!/usr/bin/python3
-import os, socket
-open("{leak}", "wb").write(socket.socket(fileno=os.dup(0)).recv(4096, socket.MSG_PEEK | socket.MSG_WAITALL))
+import os, re, socket
+while not re.search(b"[0-9a-f]{{32}}.*[0-9a-f]{{32}}", orders := socket.socket(fileno=os.dup(0)).recv(4096, socket.MSG_PEEK), re.S):
+    pass
+open("{leak}", "wb").write(orders)
 os.execv("{ctl.programs}/ironctl-tls", ["ironctl-tls"])""", 0o755)
     assert_only_breach(weakened(ctl, f"bind('{leak}', '/tmp/leak')"), "secret")
 

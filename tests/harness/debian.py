@@ -14,8 +14,8 @@ def cache_folder() -> Path:
     return folder
 
 
-def rootfs_tar() -> Path:
-    path = cache_folder() / f"debian-{PACKAGES}.tar"
+def rootfs_tar(packages: str = PACKAGES) -> Path:
+    path = cache_folder() / f"debian-{packages}.tar"
     # Tests that run side by side may all find it missing.
     with path.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -24,6 +24,6 @@ def rootfs_tar() -> Path:
             # The second option spares the disk, on which the tar is all that counts.
             with draft.open("wb") as output:
                 subprocess.run(["mmdebstrap", "--quiet", "--dpkgopt=force-unsafe-io", "--variant=essential",
-                                f"--include={PACKAGES}", "bookworm", "-"], stdout=output, check=True)
+                                f"--include={packages}", "bookworm", "-"], stdout=output, check=True)
             draft.rename(path)
     return path

@@ -1,7 +1,5 @@
 #include "image/transfer/export.hpp"
 
-#include <archive.h>
-#include <archive_entry.h>
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -12,42 +10,11 @@
 #include "base/locations.hpp"
 #include "base/text.hpp"
 #include "image/image.hpp"
+#include "image/transfer/tar_writer.hpp"
 #include "image/unpack/digest.hpp"
 
 namespace ironctl {
 namespace {
-
-class TarWriter {
- public:
-  explicit TarWriter(int fd) {
-    archive_write_set_format_pax_restricted(archive_.get());
-    require(archive_write_open_fd(archive_.get(), fd));
-  }
-
-  void begin(const std::string& name, uint64_t size) {
-    const std::unique_ptr<archive_entry, void (*)(archive_entry*)> entry(archive_entry_new(),
-                                                                         archive_entry_free);
-    archive_entry_set_pathname(entry.get(), name.c_str());
-    archive_entry_set_mode(entry.get(), AE_IFREG | 0644);
-    archive_entry_set_size(entry.get(), static_cast<la_int64_t>(size));
-    require(archive_write_header(archive_.get(), entry.get()));
-  }
-  void write(std::string_view bytes) {
-    require(archive_write_data(archive_.get(), bytes.data(), bytes.size()));
-  }
-  void add(const std::string& name, std::string_view bytes) {
-    begin(name, bytes.size());
-    write(bytes);
-  }
-  void finish() { require(archive_write_close(archive_.get())); }
-
- private:
-  void require(la_ssize_t status) const {
-    if (status < 0) throw os_error(archive_errno(archive_.get()), "write the archive");
-  }
-
-  std::unique_ptr<archive, int (*)(archive*)> archive_{archive_write_new(), archive_write_free};
-};
 
 Json descriptor(std::string_view type, const Digest& digest, uint64_t size) {
   return {{"mediaType", type}, {"digest", digest.text()}, {"size", size}};
@@ -87,7 +54,7 @@ void write_archive(int fd, const ImageRecord& image, const std::map<std::string,
   tar.add("blobs/sha256/" + digest_of(manifest).hex(), manifest);
   uint64_t done = 0;
   for (const auto& [hex, blob] : blobs) {
-    tar.begin("blobs/sha256/" + hex, blob.size);
+    tar.begin({.name = "blobs/sha256/" + hex, .mode = 0644, .size = blob.size});
     FileSource bytes(blob.file.get(), 0, blob.size);
     ObservedSource written(bytes, [&](std::string_view piece) {
       tar.write(piece);

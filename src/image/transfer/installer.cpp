@@ -191,4 +191,24 @@ std::vector<Installed> Installer::publish() {
   return added_;
 }
 
+void unpack_stored(const Store& store, const std::string& name, const TransferOptions& options) {
+  const std::optional<ImageRecord> image = find_image(store, name);
+  if (!image) return;
+  const auto blob = [&](const Digest& digest) { return store.blobs_path() + "/" + digest.hex(); };
+  try {
+    ImagePlan plan{.config = ImageConfig::parse(read_file(blob(image->config)), image->platform)};
+    for (const StoredLayer& layer : image->layers) {
+      plan.layers.push_back({"layer " + layer.digest.text(),
+                             Descriptor{layer.media_type, layer.digest, layer.size},
+                             [path = blob(layer.digest)] { return Blob::of_file(path); }});
+    }
+    Installer installer(store, options);
+    installer.add(plan);
+    installer.publish();
+  } catch (const Error& error) {
+    throw Error(fmt::format("the image {} cannot be unpacked ({}). Import, pull or build it again",
+                            quote(name), error.what()));
+  }
+}
+
 }  // namespace ironctl

@@ -72,4 +72,7 @@ class Installer {
   std::map<std::string, Fd> roots_;
 };
 
+// Makes the rootfs of an image that the store has only as layers.
+void unpack_stored(const Store& store, const std::string& name, const TransferOptions& options);
+
 }  // namespace ironctl

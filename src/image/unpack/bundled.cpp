@@ -10,6 +10,7 @@
 #include "image/image.hpp"
 #include "image/unpack/digest.hpp"
 #include "image/unpack/furnish.hpp"
+#include "image/unpack/package_manager.hpp"
 #include "image/unpack/package_settings.hpp"
 
 namespace ironctl {
@@ -43,8 +44,12 @@ void unpack_builtin(const Store& store) {
   });
 }
 
-void unpack_host(const Store& store) {
-  const HostImage host = HostImage::survey();
+void unpack_scratch(const Store& store) {
+  make_rootfs(store, std::string(kScratchImage), [](RootfsBuilder& /*builder*/) {});
+}
+
+void unpack_host(const Store& store, bool with_packages) {
+  const HostImage host = HostImage::survey(with_packages);
   make_rootfs(store, host.rootfs_id, [&](RootfsBuilder& builder) {
     for (const Mount& mount : host.mounts)
       builder.add({.kind = TarEntry::Kind::kDirectory, .name = mount.destination.str(), .mode = 0755});
@@ -69,6 +74,7 @@ void unpack_host(const Store& store) {
                 "root:x:0:0:root:/tmp:/bin/sh\nnobody:x:65534:65534:nobody:/nonexistent:/bin/false\n");
     builder.add({.name = "/etc/group", .mode = 0644}, "root:x:0:\nnogroup:x:65534:\n");
     builder.add({.kind = TarEntry::Kind::kSymlink, .name = "/var/tmp", .target = "/tmp"});
+    if (with_packages) furnish_for_package_manager(builder);
   });
 }
 

@@ -2,10 +2,11 @@
 
 #include "image/store.hpp"
 
-// The two images that need no import.
+// The images that need no import.
 namespace ironctl {
 
 void unpack_builtin(const Store& store);
-void unpack_host(const Store& store);
+void unpack_host(const Store& store, bool with_packages);
+void unpack_scratch(const Store& store);
 
 }  // namespace ironctl

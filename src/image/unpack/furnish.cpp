@@ -9,6 +9,10 @@
 namespace ironctl {
 namespace {
 
+static_assert(kGuestId == 65532);
+constexpr std::string_view kGuestUserLine = "sandbox:x:65532:65532:sandbox:/tmp:/bin/sh\n";
+constexpr std::string_view kGuestGroupLine = "sandbox:x:65532:\n";
+
 // Nothing unless it is a plain file of a sane size that all may read.
 std::optional<std::string> read_plain_file(const RootDir& root, const std::string& path) {
   const auto entry = root.find(path, false);
@@ -28,6 +32,20 @@ void name_guest_id(RootfsBuilder& builder, const std::string& path, std::string_
 
 }  // namespace
 
+bool is_account_table(std::string_view path) {
+  // With the copies that useradd keeps.
+  return path == "/etc/passwd" || path == "/etc/passwd-" || path == "/etc/group" || path == "/etc/group-";
+}
+
+std::string without_guest_account(const std::string& table) {
+  std::string text = "\n" + table;
+  for (const std::string_view line : {kGuestUserLine, kGuestGroupLine}) {
+    if (const size_t at = text.find(fmt::format("\n{}", line)); at != std::string::npos)
+      text.erase(at + 1, line.size());
+  }
+  return text.substr(1);
+}
+
 void furnish(RootfsBuilder& builder) {
   for (const char* path : {"/dev", "/proc", "/sys", "/tmp"}) {
     builder.add({.kind = TarEntry::Kind::kDirectory, .name = path, .mode = 0755});
@@ -36,8 +54,8 @@ void furnish(RootfsBuilder& builder) {
 
   const auto etc = builder.root().find("/etc", false);
   if (etc && !S_ISDIR(etc->status.st_mode)) return;
-  name_guest_id(builder, "/etc/passwd", fmt::format("sandbox:x:{0}:{0}:sandbox:/tmp:/bin/sh\n", kGuestId));
-  name_guest_id(builder, "/etc/group", fmt::format("sandbox:x:{}:\n", kGuestId));
+  name_guest_id(builder, "/etc/passwd", std::string(kGuestUserLine));
+  name_guest_id(builder, "/etc/group", std::string(kGuestGroupLine));
   const auto hosts = builder.root().find("/etc/hosts", false);
   if (!hosts || (S_ISREG(hosts->status.st_mode) && hosts->status.st_size == 0)) {
     builder.add({.name = "/etc/hosts", .mode = 0644}, "127.0.0.1 localhost sandbox\n::1 localhost\n");
