@@ -23,7 +23,7 @@ constexpr std::string_view kShown =
 constexpr std::string_view kShownForPackages =
     "/var/lib/dpkg/status /var/lib/dpkg/arch /var/lib/dpkg/diversions /var/lib/dpkg/info "
     "/var/lib/dpkg/alternatives "
-    "/var/lib/dpkg/triggers/ldconfig /var/lib/apt/extended_states /etc/apt/trusted.gpg "
+    "/var/lib/dpkg/triggers/ldconfig /etc/apt/trusted.gpg "
     "/etc/apt/trusted.gpg.d "
     "/etc/apt/keyrings /etc/apt/preferences.d /etc/ca-certificates.conf /etc/shells "
     "/etc/pam.d/common-account "
@@ -56,7 +56,7 @@ HostImage HostImage::survey(bool with_packages) {
   fingerprint += change_stamp(status_at(AT_FDCWD, kPackageDatabase).value_or(FileStatus{}));
   if (with_packages) {
     for (const std::string& path : split(kShownForPackages, ' ')) paths.push_back(path);
-    fingerprint += "packages";
+    fingerprint += "packages 1";
     for (const std::string& path : apt_source_files())
       fingerprint += change_stamp(status_at(AT_FDCWD, path).value_or(FileStatus{}));
   }

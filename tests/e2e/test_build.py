@@ -100,7 +100,7 @@ def test_the_same_as_buildah_and_other_tools_take_it(maker, tmp_path):
     if os.geteuid() != 0 or not shutil.which("buildah"):
         pytest.skip("it takes buildah, and root")
     build(maker, EVERYDAY)
-    storage = ["--root", tmp_path / "root", "--runroot", tmp_path / "run", "--storage-driver", "vfs"]
+    storage = ["--root", tmp_path / "root", "--runroot", maker.folder / "r", "--storage-driver", "vfs"]
     (tmp_path / "base.tar").write_bytes(maker.base.archive())
     ours = maker.folder / "ours.tar"
     maker.ok("image", "export", "built", ours)

@@ -17,7 +17,7 @@ std::string without_logins(std::string text) {
 
 void furnish_for_package_manager(RootfsBuilder& builder) {
   constexpr std::string_view kDirectories =
-      "/etc/apt/apt.conf.d /etc/apt/sources.list.d /home /opt /root /run/lock /srv "
+      "/etc/apt/sources.list.d /home /opt /root /run/lock /srv "
       "/var/cache/apt/archives/partial "
       "/var/cache/debconf /var/lib/apt/lists/partial /var/lib/dpkg/triggers /var/lib/dpkg/updates "
       "/var/log/apt /var/mail /var/spool";
@@ -27,6 +27,11 @@ void furnish_for_package_manager(RootfsBuilder& builder) {
   builder.add({.kind = TarEntry::Kind::kSymlink, .name = "/var/lock", .target = "/run/lock"});
   for (const std::string& path : apt_source_files())
     builder.add({.name = path, .mode = 0644}, without_logins(read_file(path)));
+  // Without it dpkg takes the triggers for new, and runs those of every package.
+  builder.add({.name = "/var/lib/dpkg/triggers/Unincorp", .mode = 0644});
+  // Emptied, as the hooks in it talk to the machine's services.
+  builder.add({.name = "/etc/apt/apt.conf.d"});
+  builder.add({.kind = TarEntry::Kind::kDirectory, .name = "/etc/apt/apt.conf.d", .mode = 0755});
   // The accounts of every new Debian system, and none of this machine's.
   for (const std::string table : {"passwd", "group"}) {
     if (const auto standard = try_read_file("/usr/share/base-passwd/" + table + ".master"))
