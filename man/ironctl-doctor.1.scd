@@ -52,6 +52,10 @@ sandboxes of the policy. The image needs no shell or tools. Each row says what w
 *init*
 	The probe has no right to signal the sandbox's init, and cannot open its memory or its control socket.
 
+*guest root*
+	Only with *--writable-root*. Through sudo, the probe cannot reach the init or a canary, lift a cover, change the packet
+	filter, or leave a file on the host that is setuid or another user's.
+
 *system calls*
 	The filter denies unshare, clone with a new namespace, setns, mount, a ptrace that could undo it, process_vm_readv, keyctl, add_key,
 	bpf, io_uring_setup, perf_event_open and userfaultfd. gVisor refuses mount and bpf with the same error for

@@ -8,6 +8,8 @@ ironctl-image - manage the images that commands run in
 
 *ironctl image import* (_PATH_ | *-*) [*--tag* _NAME_] [_OPTIONS_]++
 *ironctl image pull* _REF_ [*--plain-http*] [_OPTIONS_]++
+*ironctl image build* *--tag* _NAME_ [*-f* _FILE_ | *--devcontainer*] [_POLICY_] _DIR_++
+*ironctl image commit* _SESSION_ *--tag* _NAME_ [*--json*]++
 *ironctl image export* _NAME_ (_FILE_ | *-*)++
 *ironctl image ls* [*--json*]++
 *ironctl image rm* _NAME_...++
@@ -45,13 +47,22 @@ Every rootfs gets /dev, /proc, /sys and /tmp, a line for uid 65532 in /etc/passw
 	Fetches from a registry, over HTTPS unless *--plain-http* is given. It tries five times, honours
 	Retry-After up to a minute, and resumes broken downloads.
 
+*build*
+	Builds _DIR_'s Dockerfile or Containerfile, or the one that *-f* names, with *-* for stdin. *--devcontainer* builds
+	what its devcontainer.json describes. Each step runs in gVisor, under the network and the limits of
+	*ironctl-policy*(5). *--build-arg* _NAME_[=_VALUE_] sets an ARG, *--target* _STAGE_ chooses a stage, and *--no-cache* runs every
+	step again. docs/images.md lists the instructions.
+
+*commit*
+	Makes an image of a session that has *--writable-root*, running or stopped: its image, and one layer with what changed.
+
 *export*
 	Writes an OCI archive, to carry across an air gap. The image's id and layers stay the same; the
 	manifest is made anew, so its digest may differ.
 
 *rm*, *prune*
 	*rm* removes names, and then does what *prune* does: remove all that no name needs. The files of
-	a running sandbox stay until a later *prune*.
+	a running sandbox stay until a later *prune*, which also empties the cache of builds.
 
 A failed or killed command leaves no half image. Every digest must match, but for one thing: a layer may
 lack the zero blocks at its tar's end, which some converters to zstd:chunked drop.
@@ -71,6 +82,9 @@ lack the zero blocks at its tar's end, which some converters to zstd:chunked dro
 
 A name: 235 bytes. A manifest, index or config: 4 MiB. Layers: 1024, in gzip, zstd or plain tar, with
 SHA-256 digests. Paths: 4096 bytes each, 512 MiB together.
+
+A commit, or one step of a build: 32 GiB and 2,000,000 files. A Dockerfile: 4 MiB and 256 stages. A devcontainer.json: 100 features, each
+of 256 MiB and 10,000 files.
 
 # FILES AND ENVIRONMENT
 
@@ -92,6 +106,7 @@ Proxies
 ```
 ironctl image pull python:3.12-slim
 ironctl image export python:3.12-slim python.tar
+ironctl image build --tag app --allow-preset apt .
 docker save app:1 | ironctl image import -
 ironctl exec --image python:3.12-slim -- python3 -c 'print(6 * 7)'
 ```

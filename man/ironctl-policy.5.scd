@@ -73,6 +73,10 @@ A _SIZE_ is a number with an optional suffix k, m, g or t, in powers of 1024.
 *--tmp-size* _SIZE_
 	For /tmp, and again for /dev/shm. The default is 64m.
 
+*--writable-root*, *--root-size* _SIZE_
+	The root takes writes while the sandbox lasts, and commands have *sudo*. The writes are kept in memory, beside
+	*--memory*, up to that size. The default is 4g. docs/images.md has the rules.
+
 *--require-cgroups*
 	Refuse to run where memory and CPU would be bounded only by a watchdog and affinity.
 
@@ -97,8 +101,8 @@ A _SIZE_ is a number with an optional suffix k, m, g or t, in powers of 1024.
 	Under any profile, clone3, openat2 and calls newer than epoll_pwait2 answer ENOSYS.
 
 *--ptrace* off|debug|trace
-	Let commands trace each other, but not the init. *debug* is for gdb and *trace* for strace; the sanitizers work
-	with either. The default is *off*. It adds to the default seccomp profile only.
+	Let commands trace each other, but not the init. *debug* is for gdb, and for /usr/bin/strace where there is a workspace.
+	*trace* is for other tracers of system calls. The sanitizers work with either. The default is *off*. It adds to the default seccomp profile only.
 
 *--workspace* _DIR_, *--workspace-mode* ro|rw|copy
 	The project, at its real path. Commands start in it, or in the caller's directory if that is inside. The

@@ -15,7 +15,7 @@ ironctl run - run a whole agent in a sandbox, and review its work
 _AGENT_ is *claude*, *codex*, *gemini*, *opencode*, *copilot*, or a preset of the policy file. All that follows it is the
 agent's. The program is found on *PATH*, and its installation is shown read-only. With *--image*, it is that image's.
 
-The profile is *agent*, and the workspace is a private copy of the repository around the current directory. There is no
+The profile is *agent* with *--writable-root*, and the workspace is a private copy of the repository around the current directory. There is no
 time limit unless *--timeout* is given here. A known agent can reach the hosts of its model, and has a placeholder for its
 key. The first line, on stderr, says what holds. docs/agents.md has each agent's hosts, keys and settings.
 

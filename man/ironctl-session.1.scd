@@ -31,7 +31,7 @@ ironctl-session - sandboxes that last: start, stop, rm, ps, stats, logs, diff, a
 	directory.
 
 *stop*, *rm*
-	*stop* ends a session, or any sandbox that *ps* names, and keeps its logs and changes. It prints any note
+	*stop* ends a session, or any sandbox that *ps* names, and keeps its logs, its changes and its writable root. It prints any note
 	that no result has carried. *rm* stops and
 	removes a session, but drops unapplied changes or commits only with *--force*. Changes that a full *apply*
 	has left out, and said so, do not count.

@@ -11,7 +11,7 @@ ironctl setup - send every command of an agent on the host to a sandbox
 # DESCRIPTION
 
 Changes the agent's settings so that each command that its model runs goes to the shared sandbox of the project, under the
-profile *agent*. If ironctl is missing, broken or stopped, the command does not run. The agent's file tools, hooks and MCP
+profile *agent* with *--writable-root*. If ironctl is missing, broken or stopped, the command does not run. The agent's file tools, hooks and MCP
 servers stay on the host.
 
 _AGENT_ is *claude*, *codex*, *gemini* or *opencode*, which are tested; or *copilot*, *cursor*, *vscode*, *cline* or

@@ -1,5 +1,9 @@
 #include "base/call_filter.hpp"
 
+#include <fcntl.h>
+#include <sys/syscall.h>
+
+#include <cerrno>
 #include <cstddef>
 
 namespace ironctl {
@@ -27,6 +31,23 @@ void CallFilter::answer(uint32_t call, uint32_t action, const std::vector<Test>&
 void CallFilter::fail_from(uint32_t first_call, uint32_t error) {
   steps_.push_back(BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, first_call, 0, 1));
   steps_.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error));
+}
+
+// Linux ignores these bits in a mkdir.
+void CallFilter::fail_setid_modes() {
+  constexpr uint32_t kFchmodat2 = 452;
+  const auto setid_in = [](int argument) { return Test{argument, Test::kHasAnyBit, S_ISUID | S_ISGID}; };
+  const auto creates = [](int argument) {
+    return Test{argument, Test::kHasAnyBit, O_CREAT | (O_TMPFILE & ~O_DIRECTORY)};
+  };
+  fail(SYS_fchmod, EPERM, {setid_in(1)});
+  for (const uint32_t call : {uint32_t{SYS_fchmodat}, kFchmodat2, uint32_t{SYS_mknodat}})
+    fail(call, EPERM, {setid_in(2)});
+  fail(SYS_openat, EPERM, {creates(2), setid_in(3)});
+#ifdef SYS_open
+  for (const uint32_t call : {SYS_chmod, SYS_creat, SYS_mknod}) fail(call, EPERM, {setid_in(1)});
+  fail(SYS_open, EPERM, {creates(1), setid_in(2)});
+#endif
 }
 
 std::vector<sock_filter> CallFilter::compiled() const {

@@ -28,6 +28,8 @@ class CallFilter {
     answer(call, SECCOMP_RET_ERRNO | error, tests);
   }
   void fail_from(uint32_t first_call, uint32_t error);
+  // With EPERM, each call that would give a file a setuid or setgid mode.
+  void fail_setid_modes();
 
   // Empty if there is no rule.
   [[nodiscard]] std::vector<sock_filter> compiled() const;

@@ -65,6 +65,7 @@ void install_second_filter() {
 std::vector<sock_filter> filter_for(Role role, const wire::Setup& setup) {
   CallFilter filter;
   for (const wire::CallRule& rule : setup.denied_to_commands) filter.answer(rule.number, rule.action);
+  if (setup.refuses_setid) filter.fail_setid_modes();
   if (setup.root.writable) filter.fail(SYS_clone, EPERM, {{0, Test::kHasAnyBit, CLONE_NEWUSER}});
   if (setup.ptrace) restrain_tracing(filter, setup.traces_calls || role == Role::kCallTracer);
   if (role == Role::kRoot && setup.root.is_the_user && setup.command_uid != 0)

@@ -117,6 +117,7 @@ wire::Setup SandboxPlan::guest_setup() const {
                     .boot_capabilities = boot.capabilities,
                     .init_capabilities = init.capabilities,
                     .lasting = lifetime == Lifetime::kLasting,
+                    .refuses_setid = policy.writes_to_host() && root_read_only,
                     .ptrace = policy.ptrace != Ptrace::kOff,
                     .traces_calls = policy.ptrace == Ptrace::kTrace,
                     .covers = has_covers,

@@ -140,6 +140,8 @@ struct Setup {
   std::vector<CallRule> denied_to_commands;
   // Processes outlive the command that started them.
   bool lasting = false;
+  // gVisor hides the host's refusal of a setuid mode, so the guest refuses it too, and in every file system.
+  bool refuses_setid = false;
   // The profile allows it, and each command stacks a filter that keeps that harmless.
   bool ptrace = false;
   // Any command may then stop another at its system calls, and not only strace, but none may set registers.
@@ -158,8 +160,9 @@ struct Setup {
   NetworkSetup network;
 
   void visit(auto& field) {
-    field(init_uid, command_uid, boot_capabilities, init_capabilities, denied_to_commands, lasting, ptrace,
-          traces_calls, covers, live_workspace, dev_tty, cores, root, links, files, network);
+    field(init_uid, command_uid, boot_capabilities, init_capabilities, denied_to_commands, lasting,
+          refuses_setid, ptrace, traces_calls, covers, live_workspace, dev_tty, cores, root, links, files,
+          network);
   }
 };
 

@@ -34,7 +34,7 @@ COPY --from=tools /out /opt/
 COPY a.txt /lib/
 ADD files.tar.gz /unpacked
 COPY a.txt /tmp/
-RUN rm -r /old && echo "$A $C $GREETING $PWD" >made && chmod 2755 made && ln made hard && cat /tmp/a.txt >>made
+RUN rm -r /old && echo "$A $C $GREETING $PWD" >made && ln made hard && chmod 2755 made && cat /tmp/a.txt >>made
 RUN --mount=type=cache,target=/var/cached echo x >/var/cached/x
 USER app
 RUN echo "$(id -u) $(id -G) $HOME" >~/who
@@ -87,7 +87,7 @@ def files_of(ctl, name="built"):
                 gone = path.replace(".wh.", "")
                 files = {other: file for other, file in files.items() if not (other + "/").startswith(gone + "/")}
             else:
-                files[path] = files[entry.linkname] if entry.islnk() else (entry.mode, entry.uid, entry.gid, entry.linkname, content)
+                files[path] = files[entry.linkname] if entry.islnk() else (entry.mode & 0o7777, entry.uid, entry.gid, entry.linkname, content)
     return files
 
 

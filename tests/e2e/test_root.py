@@ -66,7 +66,7 @@ def test_sudo_takes_the_usual_flags(ctl):
             "echo in | sudo -n -- sh -c 'cat; echo $HOME $USER $SUDO_USER $PWD; exit 7'; echo $?": "in\n/tmp root sandbox /tmp\n7\n",
             "A=1 sudo -E B=2 sh -c 'echo $A $B $HOME'": "1 2 /tmp\n",
             "sudo -u '#33' -g 44 id -u; sudo --user=sandbox id -u; sudo -u 33 sudo id -u": "33\n65532\n0\n",
-            "sudo -i echo 'a  b' '$HOME'; sudo -D /bin -s pwd; sudo -v; sudo -k": "a  b /root\n/bin\n",
+            "sudo -i echo 'a  b' '$HOME'; sudo -D /bin -s pwd; sudo -v; sudo -k": "a  b /tmp\n/usr/bin\n",
             "sudo nothing 2>&-; echo $?; sudo -u nobody-here id 2>&1; sudo sh -c 'kill $$'; echo $?":
                 "127\nsudo: there is no user nobody-here in /etc/passwd\n143\n",
             "timeout 1 sudo sh -c 'trap \"echo told; exit\" TERM; sleep 9 & wait'; :": "told\n"}.items():
@@ -98,8 +98,9 @@ def test_root_is_as_contained_as_any_command(dev):
     for attempt in (f"cat .env /dev/.ironctl/*/.env /proc/1/root/{dev.project}/.env | grep hunter", "umount .env", "mv .git x",
                     f"mv {dev.user_home} /moved", f"mv {dev.user_home} {dev.folder}/x", f"echo >{shown}", "echo >.git/hooks/pre-commit",
                     "kill -0 1", "setpriv --reuid 65535 true", "unshare -U true", "unshare -m true", "chroot / true",
-                    "touch made; chmod u+s made", "chown 1 made", "mkdir -m777 open; sudo -u daemon touch open/x"):
+                    "mkdir -m777 open; sudo -u daemon touch open/x"):
         assert run(f"sudo sh -c '{attempt}' 2>&-; echo $?") != "0\n", attempt
+    run("sudo touch made; sudo chmod u+s made; sudo chown 1 made; :")
     run("sudo mkdir d; sudo touch d/f; sudo chown -R $USER d; echo mine >d/f; sudo install -m4755 /bin/true /usr/bin/setuid")
     made = [dev.project / name for name in ("made", "d", "d/f", "open")]
     assert {(path.stat().st_uid, path.stat().st_mode & 0o6000) for path in made} == {(dev.uid, 0)}
@@ -197,4 +198,4 @@ def test_a_commit_that_cannot_be_made_changes_nothing(ctl):
     ctl.start("s", *ROOT)("sudo touch /.wh.bin")
     assert "means a deletion" in ctl.refusal("image", "commit", "s", "--tag", "t")
     assert ctl.images() == [] and "was not kept" in ctl.run("stop", "s").stderr
-    assert ctl.sandboxes() == []
+    assert list(ctl.ps()) == ["plain"]

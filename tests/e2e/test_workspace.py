@@ -221,8 +221,10 @@ def test_a_host_socket_cannot_be_reached(dev):
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the system call numbers are x86-64's")
 def test_nothing_becomes_setuid(dev):
     calls = ["90 f 04755", "268 -100 f 02755", "91 0 04755", "2 a 0101 04755", "257 -100 b 0101 02755", "85 c 04755",
-             "133 d 0104755", "259 -100 e 0104755", "83 g 02755", "258 -100 h 02755"]
+             "133 d 0104755", "259 -100 e 0104755"]
     script = "touch f; exec <f; " + "; ".join(f"probe call {call}" for call in calls)
     assert dev.probe(script + "; probe call 90 f 0755", *RW)["stdout"].split() == ["EPERM"] * len(calls) + ["ok"]
+    # Packages need such modes in a writable root, so there the host alone refuses them.
+    dev.probe(script + "; probe call 83 g 02755; probe call 258 -100 h 02755", *RW, "--writable-root")
     assert not any(path.stat().st_mode & 0o6000 for path in dev.project.iterdir())
     assert dev.probe("touch f; probe call 90 f 04755")["stdout"] == "ok\n"
