@@ -3,6 +3,7 @@ gtest = [dependency('gtest', main: true), dependency('gmock')]
 unit_tests = executable(
   'unit-tests',
   'unit/base_test.cpp',
+  'unit/build_test.cpp',
   'unit/cgroup_test.cpp',
   'unit/checkpoint_test.cpp',
   'unit/concurrency_test.cpp',
@@ -24,7 +25,7 @@ unit_tests = executable(
   'unit/tools_test.cpp',
   'unit/wire_test.cpp',
   cpp_args: '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
-  dependencies: [gtest, mcp, scan, transfer],
+  dependencies: [gtest, builder, mcp, scan, transfer],
   # Tests are many and small, and optimising them would only slow the build.
   override_options: ['optimization=plain'],
 )

@@ -141,6 +141,7 @@ void make_copy(const WorkspaceCopy& copy, const Locations& locations, const std:
     copy_share(0);
     other.get();
     if (!source.repository.empty() && !source.hidden.contains(".git")) detach_repository(source, copy.tree());
+    replace_file(WorkspaceCopy::time_mark(copy.tree()), "");
 
     CheckpointStore store(locations.state, copy.workspace);
     const CheckpointStore::Lock lock(store, copy.tree());

@@ -14,6 +14,7 @@
 #include "guest/delegation.hpp"
 #include "guest/git_launcher.hpp"
 #include "guest/identity.hpp"
+#include "guest/tools/tools.hpp"
 
 namespace ironctl::guest {
 namespace {
@@ -54,10 +55,22 @@ void give_usr_local_to(uint32_t user) {
   ::globfree(&found);
 }
 
+// Or it would fail to upgrade those packages, since a mount point cannot be replaced.
+void keep_dpkg_from_stand_ins() {
+  std::string lines;
+  for (const std::string& path : foreign_paths()) {
+    if (path.starts_with("/usr/") && (path.ends_with("/git") || path.ends_with("/strace")))
+      lines += "path-exclude=" + path + "\n";
+  }
+  const Fd file(lines.empty() ? -1 : ::open(kDpkgSettings, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644));
+  if (file) write_all(file.get(), lines, kDpkgSettings);
+}
+
 void furnish_writable_root(const wire::Setup& setup) {
   link_at(std::string(wire::kToolDirectory) + "/sudo", program_invocation_name);
   // For a login shell, which sets its own PATH.
   std::ignore = ::symlink(program_invocation_name, "/usr/local/bin/sudo");
+  keep_dpkg_from_stand_ins();
   if (!setup.root.builds) return give_usr_local_to(setup.command_uid);
   // What a step leaves there is part of the image.
   check(::umount2("/tmp", MNT_DETACH), "unmount /tmp");
@@ -69,7 +82,7 @@ void furnish_writable_root(const wire::Setup& setup) {
 void furnish_as_root(const wire::Setup& setup) {
   keep_to_cores(setup.cores);
   for (const auto& [path, target] : setup.links) link_at(path, target);
-  if (setup.live_workspace) install_git_launcher();
+  if (setup.covers && !setup.root.builds) install_git_launcher();
   if (setup.ptrace && !setup.traces_calls && setup.covers) stand_in_for_strace();
   if (setup.root.writable) furnish_writable_root(setup);
 }

@@ -3,12 +3,14 @@
 // git never writes a file in place: it renames a new one over it, or removes it and creates it again. Both
 // fail with EBUSY on a mount point, and the sandbox's own version of a protected file is one. Only then does
 // this step in, and write in place. A file that git has removed stays there, emptied, and is hidden from git.
-// It gives git no right that any command lacks.
+// It also spares git from reading unchanged files again, as git_index_memory.hpp says. It gives git no right
+// that any command lacks.
 //
 // It must load beside any libc, so it is linked to none, and uses only symbols that all of them have.
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -18,6 +20,8 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "guest/git_index_memory.hpp"
+#include "wire/copy_time.hpp"
 #include "wire/removed_file.hpp"
 
 namespace {
@@ -68,6 +72,14 @@ int open_or_take_removed(const char* path, int flags, va_list rest) {
   return open_file(path, flags & ~O_EXCL, mode);
 }
 
+timespec time_of_copy() {
+  const char* text = ::getenv(ironctl::wire::kCopyTimeVariable);
+  long nanoseconds = 0;
+  for (int digits = 0; text != nullptr && digits < 19 && *text >= '0' && *text <= '9'; ++digits)
+    nanoseconds = static_cast<long>(nanoseconds * 10UL + (*text++ - '0'));
+  return {nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000};
+}
+
 // The launcher has put this library first. Hooks and other children of git do not get it.
 __attribute__((constructor)) void restore_preload_variable() {
   const char* rest = ::getenv("LD_PRELOAD");
@@ -78,6 +90,7 @@ __attribute__((constructor)) void restore_preload_variable() {
 }  // namespace
 
 // Under names of their own, as libc's headers declare the real ones in ways that differ.
+#pragma GCC visibility push(default)
 extern "C" {
 int git_rename(const char* from, const char* to) asm("rename");
 int git_unlink(const char* path) asm("unlink");
@@ -90,7 +103,9 @@ dirent* git_readdir(DIR* directory) asm("readdir64");
 dirent* real_readdir(DIR* directory) asm("readdir");
 int git_lstat(const char* path, struct stat* status) asm("lstat64");
 int git_old_lstat(int version, const char* path, struct stat* status) asm("__lxstat64");
+void* git_mmap(void* place, size_t size, int access, int flags, int file, off_t offset) asm("mmap64");
 }
+#pragma GCC visibility pop
 
 int git_rename(const char* from, const char* to) {
   if (::syscall(SYS_renameat, AT_FDCWD, from, AT_FDCWD, to) == 0) return 0;
@@ -137,9 +152,20 @@ dirent* git_readdir(DIR* directory) {
 
 int git_lstat(const char* path, struct stat* status) {
   if (::syscall(SYS_newfstatat, AT_FDCWD, path, status, AT_SYMLINK_NOFOLLOW) < 0) return -1;
-  if (!ironctl::wire::counts_as_removed(*status) || !can_be_hidden(path)) return 0;
-  errno = ENOENT;
-  return -1;
+  if (ironctl::wire::counts_as_removed(*status) && can_be_hidden(path)) {
+    errno = ENOENT;
+    return -1;
+  }
+  ironctl::guest::restore_indexed_identity(path, *status, time_of_copy());
+  return 0;
+}
+
+void* git_mmap(void* place, size_t size, int access, int flags, int file, off_t offset) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  void* bytes = reinterpret_cast<void*>(::syscall(SYS_mmap, place, size, access, flags, file, offset));
+  if (bytes != MAP_FAILED && access == PROT_READ && file >= 0 && offset == 0)
+    ironctl::guest::remember_index(static_cast<const unsigned char*>(bytes), size);
+  return bytes;
 }
 
 int git_old_lstat(int /*version*/, const char* path, struct stat* status) {

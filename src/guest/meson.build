@@ -1,10 +1,12 @@
 git_preload = shared_module(
   'git-preload',
+  'git_index_memory.cpp',
   'git_preload.cpp',
   include_directories: src,
   cpp_args: ['-U_FORTIFY_SOURCE', '-fno-stack-protector', '-fno-exceptions'],
   link_args: ['-nostdlib', '-s'],
   override_options: ['b_sanitize=none', 'b_coverage=false'],
+  gnu_symbol_visibility: 'hidden',
 )
 git_preload_bytes = custom_target(
   input: git_preload,

@@ -56,7 +56,7 @@ HostImage HostImage::survey(bool with_packages) {
   fingerprint += change_stamp(status_at(AT_FDCWD, kPackageDatabase).value_or(FileStatus{}));
   if (with_packages) {
     for (const std::string& path : split(kShownForPackages, ' ')) paths.push_back(path);
-    fingerprint += "packages 1";
+    fingerprint += "packages 2";
     for (const std::string& path : apt_source_files())
       fingerprint += change_stamp(status_at(AT_FDCWD, path).value_or(FileStatus{}));
   }

@@ -24,10 +24,10 @@ inline constexpr std::array kToolchains{
     Toolchain{"fnm", "FNM_DIR", "+/fnm ~/.fnm", ".", "node-versions/*/installation"},
     Toolchain{"volta", "VOLTA_HOME", "~/.volta", ".", "tools/image/node/*"},
     Toolchain{"nodenv", "NODENV_ROOT", "~/.nodenv", ".", "versions/*"},
-    Toolchain{"pnpm", "PNPM_HOME", "+/pnpm"},
+    Toolchain{"pnpm", "PNPM_HOME", "+/pnpm", ".", "global/*"},
     Toolchain{"bun", "BUN_INSTALL", "~/.bun", "bin install/global", "install/global", false},
     Toolchain{"deno", "DENO_INSTALL", "~/.deno", "bin", "", false},
-    Toolchain{"pyenv", "PYENV_ROOT", "~/.pyenv", ".", "versions/*"},
+    Toolchain{"pyenv", "PYENV_ROOT", "~/.pyenv", ".", "versions/* versions/*/envs/*"},
     Toolchain{"uv", "UV_PYTHON_INSTALL_DIR", "+/uv/python", ".", "*"},
     Toolchain{"uv", "UV_TOOL_DIR", "+/uv/tools", ".", "*", false},
     Toolchain{"pipx", "PIPX_HOME", "+/pipx ~/.local/pipx", "venvs shared", "venvs/*", false},
@@ -53,7 +53,9 @@ inline constexpr std::array kToolchains{
 
 // Where an installation may keep a login. They look empty.
 constexpr std::string_view kCredentialFiles =
-    ".npmrc etc/npmrc .condarc condarc pip.conf .netrc .env credentials credentials.toml .git/config";
+    ".npmrc etc/npmrc .condarc condarc condarc.d conda-meta/state pkgs/urls pkgs/urls.txt pip.conf .pypirc "
+    ".netrc .env .env.* credentials credentials.toml .credentials.json .git/config .git-credentials id_rsa "
+    "id_ecdsa id_ed25519";
 // Maven does not start with an empty one, so this is hidden only if it has a password.
 constexpr std::string_view kMavenSettings = "conf/settings.xml";
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/files.hpp"
 #include "base/text.hpp"
@@ -42,17 +43,27 @@ bool mentions(std::string_view text, std::string_view words) {
 }
 
 // uv and Poetry delete an environment whose interpreter is gone.
-std::optional<std::string> advice_on_venv(const SandboxPlan& plan) {
-  const std::string link = plan.policy.workspace.str() + "/.venv/bin/python";
-  if (plan.policy.workspace.empty() || ::access(link.c_str(), X_OK) < 0) return std::nullopt;
+std::optional<std::string> advice_on_venv(const SandboxPlan& plan, const std::string& venv) {
+  const std::string link = venv + "/bin/python";
+  if (::access(link.c_str(), X_OK) < 0) return std::nullopt;
   const HostPath python(real_path_so_far(link));
   if (is_in_sight(plan, python) || !python.name().starts_with("python") || python.parent().name() != "bin")
     return std::nullopt;
   return fmt::format(
-      "the interpreter of .venv is {}, which this sandbox is not shown, so a tool may rebuild .venv. If that "
-      "is "
-      "your Python, put its directory on PATH or --mount its installation",
-      printable(python.str()));
+      "the interpreter of {} is {}, which this sandbox is not shown, so another may run or a tool may "
+      "rebuild it. If that is your Python, put its directory on PATH or --mount its installation",
+      printable(venv), printable(python.str()));
+}
+
+// Any other word after "git" may be an alias that commits.
+bool may_commit_or_push(const std::string& text) {
+  constexpr std::string_view kHarmless =
+      " add blame branch checkout config diff grep init log ls-files rev-parse show status switch ";
+  const std::vector<std::string> words = split(text, ' ');
+  return std::ranges::adjacent_find(words, [&](const std::string& word, const std::string& next) {
+           const std::string verb = next.substr(0, next.find_first_of(";|&)\n'\""));
+           return word.ends_with("git") && !contains(kHarmless, " " + verb + " ");
+         }) != words.end();
 }
 
 }  // namespace
@@ -97,30 +108,34 @@ std::vector<std::string> advice_on_command(const SandboxPlan& plan, const Comman
   const std::string text = command.argv.empty() ? command.script : join(command.argv, " ");
   const bool is_agent = !policy.home.empty();
   std::vector<std::string> notes;
-  if (!lost_git_settings.empty() &&
-      (is_agent ||
-       (contains(text, "git") && mentions(text, "commit merge rebase tag cherry revert pull push"))))
+  if (!lost_git_settings.empty() && (is_agent || may_commit_or_push(text)))
     notes.push_back("these settings of your git do not hold here: " +
                     printable(join(lost_git_settings, "; ")));
   if (!policy.follows_caller() || plan.image.name != kHostImage) return notes;
+  const Caller caller = caller_for(plan, command.caller);
   if (is_agent || mentions(text, "python pip pytest uv poetry venv")) {
-    if (auto note = advice_on_venv(plan)) notes.push_back(std::move(*note));
+    std::set<std::string> venvs{caller.get("VIRTUAL_ENV")};
+    if (!policy.workspace.empty())
+      venvs.insert({policy.workspace.str() + "/.venv", policy.workspace.str() + "/venv"});
+    for (const std::string& venv : venvs) {
+      if (auto note = venv.empty() ? std::nullopt : advice_on_venv(plan, venv))
+        notes.push_back(std::move(*note));
+    }
   }
   const std::vector<std::string> at_boot = split(policy.caller.get("PATH"), ':');
-  for (const std::string& directory : split(caller_for(plan, command.caller).get("PATH"), ':')) {
-    if (!policy.toolchains || !directory.starts_with('/') || std::ranges::count(at_boot, directory) > 0 ||
-        !name_in_sight(plan, directory).empty())
+  for (const std::string& directory : split(caller.get("PATH"), ':')) {
+    if (!policy.toolchains || !directory.starts_with('/') || !name_in_sight(plan, directory).empty())
       continue;
     // Only if the command names one of its programs, as it would silently get another.
     const auto is_there = [&](const std::string& word) {
       return !contains(word, "/") && !word.starts_with('.') &&
              ::access(absolute_path(word, directory).c_str(), X_OK) == 0;
     };
-    if (std::ranges::any_of(split(text.substr(0, 4096), ' '), is_there)) {
-      notes.push_back(fmt::format(
-          "{} is on your PATH, but was not when this sandbox started. `ironctl stop` it, and the next has it",
-          printable(directory)));
-    }
+    if (std::ranges::none_of(split(text.substr(0, 4096), ' '), is_there)) continue;
+    notes.push_back(printable(directory) + " is on your PATH, but " +
+                    (std::ranges::count(at_boot, directory) > 0
+                         ? "this sandbox is not shown it. If it holds no secret, add it with --mount"
+                         : "was not when this sandbox started. `ironctl stop` it, and the next has it"));
   }
   return notes;
 }

@@ -3,7 +3,9 @@
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/root_dir.hpp"
+#include "checkpoint/baseline.hpp"
 #include "sandbox/environment.hpp"
+#include "wire/copy_time.hpp"
 #include "workspace/package_cache.hpp"
 #include "workspace/toolchains.hpp"
 
@@ -57,12 +59,18 @@ FilePlan plan_files(const Policy& policy, const Locations& locations, const Imag
     if (!options.package_cache.empty())
       tools.variables.merge(place_pnpm_store(policy, options.package_cache, mounts));
   }
+  if (const auto mark =
+          options.copy.empty() ? std::nullopt : status_at(AT_FDCWD, WorkspaceCopy::time_mark(options.copy)))
+    tools.variables[wire::kCopyTimeVariable] =
+        fmt::format("{}{:09}", mark->st_mtim.tv_sec, mark->st_mtim.tv_nsec);
   mounts.push_back({.source = HostPath(guest), .destination = GuestPath(kInitPath), .immutable = true});
   blank_name_servers(image, mounts);
   Certificates roots = policy.network == Network::kDeny ? Certificates() : private_roots(policy);
   try {
-    RootLayout root = plan_root(
-        image, mounts, private_mounts_of(*view, options.builds || needs_trust(policy, roots)), tools.links);
+    // In an agent's workspace, it mounts its stand-in for git.
+    const bool init_mounts = options.builds || needs_trust(policy, roots) ||
+                             (policy.follows_caller() && !policy.workspace.empty());
+    RootLayout root = plan_root(image, mounts, private_mounts_of(*view, init_mounts), tools.links);
     return {std::move(view), std::move(root), std::move(roots), std::move(tools.variables)};
   } catch (const Error&) {
     // A mount's source may just have gone.

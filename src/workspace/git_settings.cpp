@@ -29,7 +29,11 @@ constexpr std::string_view kCarriedSections =
 constexpr std::string_view kHostOnlyKeys =
     " core.askpass core.sshcommand core.gitproxy core.fsmonitor core.excludesfile core.attributesfile "
     "commit.template init.templatedir diff.orderfile format.signaturefile user.signingkey lfs.storage "
-    "log.showsignature ";
+    "log.showsignature lfs.standalonetransferagent ";
+
+// In place of a command that is left out. git then fails where it would have run that, and says why.
+constexpr std::string_view kRefusal =
+    "echo ironctl: this setting of git is left out, as it may hold a credential or is too long. >&2; false";
 
 constexpr std::string_view kSigningKeys = " commit.gpgsign tag.gpgsign tag.forcesignannotated push.gpgsign ";
 
@@ -70,16 +74,17 @@ bool looks_like_credential(std::string_view text) {
     const std::string authority = lower.substr(at + 3, lower.find_first_of("/ ", at + 3) - at - 3);
     if (contains(authority, "@") && !authority.starts_with("git@")) return true;
   }
-  return std::ranges::any_of(
-      std::array{"token", "password", "passwd", "secret", "authorization", "bearer ", "apikey", "api_key",
-                 "api-key", "ghp_", "gho_", "github_pat_", "glpat-", "pass:", "curl -u", "sshpass"},
-      [&](const char* mark) { return contains(lower, mark); });
+  return std::ranges::any_of(std::array{"token", "password", "passwd", "secret", "authorization", "bearer ",
+                                        "apikey", "api_key", "api-key", "ghp_", "gho_", "github_pat_",
+                                        "glpat-", "pass:", "curl ", "wget ", "sshpass", "-key", "akia"},
+                             [&](const char* mark) { return contains(lower, mark); });
 }
 
 void UserGitSettings::take(const Policy& policy, const std::string& setting) {
   const auto [key, value] = key_and_value(setting);
   const std::string section = key.substr(0, key.find('.'));
   if (!is_listed(kCarriedSections, section) || is_listed(kHostOnlyKeys, key) || key == section) return;
+  if (key.ends_with(".proxy") || key.starts_with("lfs.customtransfer.")) return;
   const auto lose = [&, name = key](bool matters, std::string_view consequence) {
     std::erase_if(lost, [&](const std::string& other) { return other.starts_with(name + " "); });
     if (matters) lost.push_back(fmt::format("{} ({})", name, consequence));
@@ -108,12 +113,17 @@ void UserGitSettings::take(const Policy& policy, const std::string& setting) {
     if (const std::string required = config_lines(filter + "required", ""); !contains(carried, required))
       carried +=
           required + config_lines(filter + "clean", " = cat") + config_lines(filter + "smudge", " = cat");
-    if (looks_like_credential(value) || carried.size() + setting.size() > kMostBytes) {
-      carried += config_lines(key, " = false");
-      return lose(true, "it may hold a credential or is too long, so files that need it are refused");
+  }
+  // The user chooses the names of these, and their values are commands.
+  if (section == "alias" || section == "filter" || key.ends_with(".driver") || key.ends_with(".textconv") ||
+      key.ends_with(".command")) {
+    if (looks_like_credential(value) ||
+        (section == "filter" && carried.size() + setting.size() > kMostBytes)) {
+      carried +=
+          config_lines(key, " = " + in_gits_quotes((section == "alias" ? "!" : "") + std::string(kRefusal)));
+      return;
     }
-  } else if (!is_listed(" user author committer ", section) ? looks_like_credential(setting)
-                                                            : looks_like_credential(key)) {
+  } else if (looks_like_credential(is_listed(" user author committer ", section) ? key : setting)) {
     return;
   }
   if (carried.size() + setting.size() > kMostBytes) {

@@ -41,6 +41,13 @@ bool is_bin(const HostPath& directory) {
   return directory.name() == "bin" || directory.name() == "sbin";
 }
 
+bool has_programs(const HostPath& directory) {
+  return std::ranges::any_of(list_dir_if_readable(directory), [&](const std::string& name) {
+    const std::string path = absolute_path(name, directory.str());
+    return ::access(path.c_str(), X_OK) == 0 && !is_directory(path);
+  });
+}
+
 class ToolchainFinder {
  public:
   ToolchainFinder(const Policy& policy, const Locations& locations)
@@ -148,6 +155,8 @@ class ToolchainFinder {
     if (!show(directory)) return;
     const std::string pattern = as_pattern(real_path(directory));
     hide_credentials(pattern);
+    // It is in no row, so it may be any folder of the user's.
+    if (!is_bin(directory)) hide_credentials(pattern + "/*");
     if (exists(directory.str() + "/conda-meta")) hide_credentials(pattern + "/envs/*");
   }
 
@@ -192,18 +201,31 @@ class ToolchainFinder {
     if (is_shown(real) || !is_bin(real) || is_personal(prefix) || rows_.contains(prefix.str())) return;
     const auto has = [&](const std::string& name) { return exists(absolute_path(name, prefix.str())); };
     if (std::ranges::any_of(split(kPrefixMarks, ' '), has)) show_whole(prefix);
-    for (const std::string& part : split(kPrefixParts, ' ')) show(absolute_path(part, prefix.str()));
+    show_parts(prefix);
+  }
+
+  void show_parts(const HostPath& prefix) {
+    for (const std::string& part : split(kPrefixParts, ' ')) {
+      const std::string path = absolute_path(part, prefix.str());
+      if (show(path) && !is_system_path(real_path(path))) hide_credentials(as_pattern(real_path(path)));
+    }
+  }
+
+  // Not so ~/.docker, or where a link leads that was planted in some other project.
+  [[nodiscard]] bool is_meant_for_programs(const HostPath& directory, const HostPath& real) const {
+    const bool is_dot_directory = real.parent().str() == home_ && real.name().starts_with('.');
+    if (is_dot_directory ? real.name().ends_with("bin") : is_bin(real) || real.name() == directory.name())
+      return true;
+    // No sandbox can write the home itself, and a link to a neighbour leads out of no project.
+    const std::string origin = real_path(directory.parent());
+    return (origin == home_ || origin == real.parent().str()) && has_programs(real);
   }
 
   void add_directory(const HostPath& directory) {
     if (!is_usable(directory) || !is_directory(directory)) return;
     const HostPath real(real_path(directory));
     if (!is_shown(real)) {
-      // Such as ~/.docker, or where a link leads that was planted in some other project.
-      const bool is_dot_directory = real.parent().str() == home_ && real.name().starts_with('.');
-      if (is_dot_directory ? !real.name().ends_with("bin") : !is_bin(real) && real.name() != directory.name())
-        return;
-      if (!may_show(directory, real)) return;
+      if (!is_meant_for_programs(directory, real) || !may_show(directory, real)) return;
       add_installation(directory);
     }
     const bool is_own_mount = !is_shown(real);
@@ -229,6 +251,7 @@ class ToolchainFinder {
       if (!is_shown(program) && !may_show(path, program)) continue;
       add_installation(program.parent());
       if (is_bin(program.parent())) show_whole(program.parent());
+      if (!is_shown(program) && !is_personal(program.parent())) show_parts(program.parent());
       if (const size_t at = program.str().find("/lib/node_modules/"); at != std::string::npos)
         show(program.str().substr(0, at) + "/lib/node_modules");
       show(path);

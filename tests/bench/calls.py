@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from typing import Callable
 
-from bench import chart, peers
+from bench import peers
 from bench.rig import BUILD, IRONCTL, Argv, Rig, Timing, expect, figure, race, time_in_turn
 from harness import images
 from harness.mcp import Client
@@ -98,8 +98,4 @@ def run(rig: Rig) -> None:
            "times the rate of podman", least=2.5)
     figure("ironctl-sh, repeated", ratio("srt", "ironctl-sh, repeated"), "times as fast as srt")
     figure("ironctl-sh, shared", ratio("srt", "ironctl-sh, shared"), "times as fast as srt")
-    bars = [chart.Bar(name, timing.median, timing.p99) for name, timing in times.items()]
-    bars += [chart.Bar(name + " (mean)", timing.mean, timing.p99) for name, timing in bursts.items()]
-    (BUILD / "speed.svg").write_text(chart.draw(bars))
-    print(f"The chart is {BUILD / 'speed.svg'}")
     stream(rig, bare)

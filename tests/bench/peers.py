@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Callable, Iterator
@@ -44,15 +45,45 @@ def bubblewrap(rig: Rig) -> Peer:
                            "--dev", "/dev", "--tmpfs", "/tmp", "/bin/sh", "-c", script]
 
 
+def bubblewrap_on_host_tools(project: Path) -> Peer:
+    return lambda script: ["bwrap", "--unshare-all", "--die-with-parent", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev",
+                           "--tmpfs", "/tmp", "--bind", project, project, "--chdir", project, "/bin/sh", "-c", script]
+
+
+def runsc_wrapper(rig: Rig, *flags: str) -> Path:
+    wrapper = rig.folder / f"runsc-{abs(hash(flags))}"
+    wrapper.write_text(f'#!/bin/sh\nexec {runsc()} --network=none {" ".join(flags)} "$@"\n')
+    wrapper.chmod(0o755)
+    return wrapper
+
+
+def podman_program(rig: Rig, *runsc_flags: str) -> Argv:
+    """With runsc, and a store of its own."""
+    wrapper = runsc_wrapper(rig, *runsc_flags, *(["--ignore-cgroups"] if os.geteuid() else []))
+    return ["podman", "--root", rig.folder / "podman", "--runroot", rig.folder / "podman-run", "--tmpdir",
+            rig.folder / "podman-tmp", "--cgroup-manager", "cgroupfs", "--events-backend", "none", "--runtime", wrapper]
+
+
+@contextmanager
+def podman_on_host_tools(rig: Rig, project: Path, *runsc_flags: str) -> Iterator[Peer]:
+    """The host's /usr is part of its root, as an image's would be."""
+    program = podman_program(rig, *runsc_flags)
+    root = Path(tempfile.mkdtemp(dir=rig.folder))
+    rig.run("sh", "-ec", "mkdir usr; cp -P /bin /lib /lib64 .; cp -rP --parents /etc/alternatives /etc/ld.so.cache .", cwd=root)
+    unshare: Argv = ["unshare", "-m"] if os.geteuid() == 0 else [*program, "unshare", "unshare", "-m"]
+    bind: Argv = ["sh", "-ec", 'mount --rbind -o ro /usr "$0/usr"; exec "$@"', root]
+    try:
+        yield lambda script: [*unshare, *bind, *program, "run", "--rm", "--network", "none", "--read-only", "--cap-drop", "all",
+                              "--ulimit", "nofile=16384:16384", "--ulimit", "nproc=1024:1024", "-e", "HOME=/tmp",
+                              "-v", f"{project}:{project}", "-w", project, "--rootfs", root, "/bin/sh", "-c", script]
+    finally:
+        rig.run(*program, "system", "migrate")
+
+
 @contextmanager
 def podman(rig: Rig) -> Iterator[Peer]:
-    """With runsc, the built-in image and the default policy's limits, in a store of its own."""
-    wrapper = rig.folder / "runsc-without-network"
-    wrapper.write_text(f'#!/bin/sh\nexec {runsc()} --network=none {"" if os.geteuid() == 0 else "--ignore-cgroups"} "$@"\n')
-    wrapper.chmod(0o755)
-    program: Argv = ["podman", "--root", rig.folder / "podman", "--runroot", rig.folder / "podman-run", "--tmpdir",
-                     rig.folder / "podman-tmp", "--cgroup-manager", "cgroupfs", "--events-backend", "none",
-                     "--runtime", wrapper]
+    """With the built-in image and the default policy's limits."""
+    program = podman_program(rig)
     limits = ["--memory", "512m", "--cpus", "1"] if os.geteuid() == 0 else []
     rig.run(*program, "import", "--quiet", IRONCTL.parent / "builtin.tar", "localhost/builtin")
     try:

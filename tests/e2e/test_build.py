@@ -34,7 +34,7 @@ COPY --from=tools /out /opt/
 COPY a.txt /lib/
 ADD files.tar.gz /unpacked
 COPY a.txt /tmp/
-RUN rm -r /old && echo "$A $C $GREETING $PWD" >made && ln made hard && chmod 2755 made && cat /tmp/a.txt >>made
+RUN rm -r /old && echo "$A $C $GREETING $PWD" >made && ln made hard && cat /tmp/a.txt >>made && chmod 2755 made
 RUN --mount=type=cache,target=/var/cached echo x >/var/cached/x
 USER app
 RUN echo "$(id -u) $(id -G) $HOME" >~/who

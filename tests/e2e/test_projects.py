@@ -8,22 +8,13 @@ from typing import NamedTuple
 import pytest
 
 from driver import AGENT, BUILD
+from harness import debian
 
 pytestmark = pytest.mark.projects
 
-# An index of Debian's sources of its own, so that the machine's settings stay as they are.
-APT = """mkdir -p ../apt/lists/partial ../apt/parts; apt=$(realpath ../apt)
-src() { apt-get -qq -o Dir::Etc::SourceList=/dev/null -o Dir::Etc::SourceParts=$apt/parts \
-  -o Dir::State::Lists=$apt/lists -o Dir::Cache=$apt "$@"; }
-if [ ! -e $apt/ready ]; then
-  apt-get indextargets --format 'deb-src $(REPO_URI) $(RELEASE) main' 'Label: Debian' | sort -u >$apt/parts/debian.list
-  src update; touch $apt/ready
-fi
-"""
-
 
 def source(name):
-    return f"{APT} src source {name}; mv */ tree"
+    return f"{debian.SOURCE_INDEX} src source {name}; mv */ tree"
 
 
 def installed(name, path):

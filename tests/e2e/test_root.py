@@ -71,7 +71,7 @@ def test_sudo_takes_the_usual_flags(ctl):
                 "127\nsudo: there is no user nobody-here in /etc/passwd\n143\n",
             "timeout 1 sudo sh -c 'trap \"echo told; exit\" TERM; sleep 9 & wait'; :": "told\n"}.items():
         assert run(script) == out
-    assert ctl.result("sudo -u 33 setsid sleep 99", "--session", "s", "--timeout", "1")["outcome"] == "timed_out"
+    assert ctl.result("sudo -u 33 setsid sleep 99; sleep 99", "--session", "s", "--timeout", "1")["outcome"] == "timed_out"
     assert "sleep" not in run("ps")
 
 
@@ -139,6 +139,13 @@ npm i -g --silent --no-audit --no-update-notifier --registry http://{repositorie
         assert dev.sh("demo; python3 -c 'import demo'", "--image", "kept") == "from apt\nfrom pip\n"
 
 
+def test_dpkg_can_upgrade_the_package_of_git(one_dev):
+    script = """set -e; mkdir -p /tmp/p/DEBIAN /tmp/p/usr/bin; cd /tmp; echo >p/usr/bin/git; echo new >p/usr/bin/beside
+printf 'Package: git\\nVersion: 9:1\\nArchitecture: all\\nMaintainer: a <a@b>\\nDescription: d\\n' >p/DEBIAN/control
+dpkg-deb -b p p.deb >/dev/null; sudo dpkg -i p.deb >/dev/null; cat /usr/bin/beside; git version"""
+    assert one_dev.sh(script, *AGENT, *ROOT).startswith("new\ngit version")
+
+
 @pytest.mark.slow
 def test_cargo_installs(one_dev, serve):
     def registry(exchange):
@@ -198,4 +205,4 @@ def test_a_commit_that_cannot_be_made_changes_nothing(ctl):
     ctl.start("s", *ROOT)("sudo touch /.wh.bin")
     assert "means a deletion" in ctl.refusal("image", "commit", "s", "--tag", "t")
     assert ctl.images() == [] and "was not kept" in ctl.run("stop", "s").stderr
-    assert list(ctl.ps()) == ["plain"]
+    assert ctl.ps()["s"]["state"] == "stopped"

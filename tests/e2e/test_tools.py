@@ -42,13 +42,30 @@ def test_toolchains_run_in_the_order_of_path_and_cannot_be_changed(dev):
     assert str(cargo) in dev.ok("policy", "show", *AGENT, env=env)
 
 
+def test_tools_outside_any_bin_work_or_get_a_note(one_dev):
+    home = one_dev.user_home
+    install(one_dev, "sdk/tool-1.2/go", "my-go")
+    (home / "sdk/current").symlink_to("tool-1.2")
+    zig = one_dev.write("home/apps/zig/zig", '#!/bin/sh\ncat $(dirname $(readlink -f $0))/lib/std\n', 0o755)
+    one_dev.write("home/apps/zig/lib/std", "std\n")
+    (one_dev.mkdir("home/.local/bin") / "zig").symlink_to(zig)
+    (one_dev.mkdir("other-project") / "planted").symlink_to(install(one_dev, "private/make"))
+    env = path_with(home / "sdk/current", install(one_dev, ".dotnet/dotnet"), home / ".local/bin",
+                    one_dev.folder / "other-project/planted")
+    assert one_dev.sh("go; dotnet; zig", *AGENT, env=env).split() == ["my-go", "dotnet", "std"]
+    assert "planted is on your PATH, but this sandbox is not shown it" in notes(one_dev.result("make -v", *AGENT, env=env))
+
+
 def test_credentials_stay_out(dev):
     node, cargo = install(dev, ".nvm/versions/node/v99/bin/node"), install(dev, ".cargo/bin/cargo")
     files = [".cargo/credentials.toml", ".npmrc", ".m2/settings.xml", ".nvm/versions/node/v99/etc/npmrc", ".ssh/id",
-             "miniconda3/.condarc", ".sdkman/candidates/maven/3/conf/settings.xml", ".local/share/keyrings/login"]
+             "miniconda3/.condarc", ".sdkman/candidates/maven/3/conf/settings.xml", ".local/share/keyrings/login",
+             "ops/id_rsa", "ops/.env.production", "ops/config/.env", "tool/lib/.env", "miniconda3/envs/e/conda-meta/state",
+             ".pyenv/versions/3/envs/a/pip.conf", ".local/share/pnpm/global/5/.npmrc"]
     paths = [dev.write(f"home/{name}", f"<password>{SECRET}\n") for name in files]
     (dev.project / "bin").symlink_to(dev.user_home / ".ssh")
-    env = path_with(node, cargo, cargo.parent, dev.user_home, dev.user_home / ".local", dev.project / "bin")
+    env = path_with(node, cargo, cargo.parent, dev.user_home, dev.user_home / ".local", dev.project / "bin",
+                    install(dev, "ops/deploy"), install(dev, "tool/bin/tool"))
     script = f"node; cat {' '.join(map(str, paths))} 2>/dev/null; :"
     assert dev.sh(script, *AGENT, env=env) == "node\n"
     unprotected = dev.sh(script, *AGENT, "--toolchains", "false", "--mount", dev.user_home, env=env)
@@ -63,9 +80,10 @@ def test_a_program_that_only_the_host_has_gets_a_note_whose_cure_works(one_dev):
     assert notes(one_dev.result("nosuchtool", *off, env=env)) == ""
 
 
-def test_a_venv_whose_interpreter_is_not_shown_gets_a_note(one_dev):
-    (one_dev.mkdir("home/project/.venv/bin") / "python").symlink_to(install(one_dev, "own/bin/python3") / "python3")
-    result = one_dev.result(".venv/bin/python", *AGENT)
+@pytest.mark.parametrize("name, is_active", [(".venv", False), ("any-name", True)])
+def test_a_venv_whose_interpreter_is_not_shown_gets_a_note(one_dev, name, is_active):
+    (one_dev.mkdir(f"home/project/{name}/bin") / "python").symlink_to(install(one_dev, "own/bin/python3") / "python3")
+    result = one_dev.result(f"{name}/bin/python", *AGENT, env={"VIRTUAL_ENV": str(one_dev.project / name)} if is_active else {})
     assert result["exit_code"] == 127 and "own/bin/python3" in notes(result)
 
 
@@ -109,10 +127,13 @@ def repository(dev, settings):
 
 def test_gits_settings_carry_over_without_credentials(dev):
     repository(dev, f"""[alias]\nsave = !git add . && git commit -qm \\"a b\\"\n[filter "up"]\nclean = tr a-z A-Z
-[http]\nextraHeader = X: {SECRET}\n[url "https://{SECRET}@a.test/"]\ninsteadOf = https://a.test/\n[hub]\nkey = {SECRET}\n""")
+[http]\nextraHeader = X: {SECRET}\n[url "https://{SECRET}@a.test/"]\ninsteadOf = https://a.test/\n[hub]\nkey = {SECRET}
+[remote "origin"]\nproxy = bob:hunter2@proxy.test\n[alias]\nask = !curl -H X:hunter2 a.test\nsecrets = version\n""")
     dev.write("home/.config/git/attributes", "file filter=up\n")
     assert SECRET in dev.shell("git config --list")
-    assert SECRET not in dev.sh("git save; git config --list", *AGENT)
+    inside = dev.sh("git save; git config --list; git ask 2>&1; git secrets", *AGENT)
+    assert SECRET not in inside and "hunter2" not in inside
+    assert "may hold a credential" in inside.splitlines()[-2] and inside.splitlines()[-1].startswith("git version")
     assert dev.shell("git show HEAD:file; git log --format=%s") == "TEXT\na b\n"
 
 
@@ -124,8 +145,8 @@ def test_a_filter_that_is_missing_refuses_the_file(one_dev):
 
 
 def test_signing_and_hooks_that_cannot_hold_get_a_note(one_dev):
-    repository(one_dev, f"[commit]\ngpgSign = true\n[core]\nhooksPath = {one_dev.mkdir('home/hooks')}\n")
-    result = one_dev.result("git add . && git commit -qm one", *AGENT)
+    repository(one_dev, f"[commit]\ngpgSign = true\n[core]\nhooksPath = {one_dev.mkdir('home/hooks')}\n[alias]\nci = commit\n")
+    result = one_dev.result("git add . && git ci -qm one", *AGENT)
     assert result["exit_code"] == 0 and "nothing is signed" in notes(result) and "hooks do not run" in notes(result)
     assert notes(one_dev.result("git status", *AGENT)) == ""
 

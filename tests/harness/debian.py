@@ -6,6 +6,15 @@ import subprocess
 from pathlib import Path
 
 PACKAGES = "gcc,libc6-dev,python3,nodejs,git,make"
+# An index of Debian's sources of its own, so that the machine's settings stay as they are. It defines `src`, an apt-get.
+SOURCE_INDEX = """mkdir -p ../apt/lists/partial ../apt/parts; apt=$(realpath ../apt)
+src() { apt-get -qq -o Dir::Etc::SourceList=/dev/null -o Dir::Etc::SourceParts=$apt/parts \
+  -o Dir::State::Lists=$apt/lists -o Dir::Cache=$apt "$@"; }
+if [ ! -e $apt/ready ]; then
+  apt-get indextargets --format 'deb-src $(REPO_URI) $(RELEASE) main' 'Label: Debian' | sort -u >$apt/parts/debian.list
+  src update; touch $apt/ready
+fi
+"""
 
 
 def cache_folder() -> Path:

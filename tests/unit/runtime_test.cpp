@@ -49,9 +49,10 @@ TEST(RootLayout, MakesMountPointsWithoutTouchingTheImage) {
   EXPECT_EQ(plan_root(image, {mount_of(tree / "project", "/var/lib/a")}).path, image.rootfs);
 
   const RootLayout layout = plan_root(image, {mount_of(tree / "project", "/home/me/project", true)});
-  EXPECT_THAT(layout.mounts, ElementsAre(mount_of(tree / "image/usr", "/usr", false, true),
-                                         mount_of(tree / "image/var/lib/a", "/var/lib/a", false, true),
-                                         mount_of(tree / "project", "/var/lib/me/project", true)));
+  EXPECT_THAT(layout.mounts, ElementsAre(mount_of(tree / "project", "/var/lib/me/project", true)));
+  EXPECT_THAT(layout.grafts,
+              ElementsAre(std::pair(GuestPath("/usr"), HostPath(tree / "image/usr")),
+                          std::pair(GuestPath("/var/lib/a"), HostPath(tree / "image/var/lib/a"))));
   make_dirs(tree / "bundle");
   build_skeleton(layout, tree / "bundle");
   EXPECT_TRUE(exists(tree / "bundle/rootfs/home/me/project"));

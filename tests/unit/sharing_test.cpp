@@ -20,6 +20,8 @@ TEST(SharedKey, EverySettingSeparatesSandboxesUnlessItIsForOneCall) {
                                                              {"cpus", "2"},
                                                              {"pids", "9"},
                                                              {"tmp_size", "1m"},
+                                                             {"writable_root", "true"},
+                                                             {"root_size", "1g"},
                                                              {"env", "A=b"},
                                                              {"user", "0"},
                                                              {"workspace", "/nowhere"},

@@ -103,11 +103,19 @@ UserGitSettings git_settings_of(const std::vector<std::string>& settings) {
 TEST(UserGitSettings, CredentialsAndOtherProgramsSectionsStayOutside) {
   EXPECT_EQ(git_settings_of({"credential.helper\nstore", "http.extraheader\nX: y", "hub.key\n1",
                              "sendemail.smtppass\n1", "url.https://me:1@a.test/.insteadof\nhttps://a.test/",
-                             "core.sshcommand\nssh -i k", "alias.up\n!curl -H 'Authorization: 1' a.test"})
+                             "core.sshcommand\nssh -i k", "remote.a.proxy\nme:1@a.test",
+                             "lfs.customtransfer.a.args\n1"})
                 .carried,
             "");
   EXPECT_EQ(git_settings_of({"alias.l\nlog \"a\"\nb", "diff.a.b.binary"}).carried,
             "[alias]\n\tl = \"log \\\"a\\\"\\nb\"\n[diff \"a.b\"]\n\tbinary\n");
+}
+
+TEST(UserGitSettings, ACommandThatIsLeftOutFailsAndOneWithATellingNameDoesNot) {
+  for (const std::string key : {"alias.up", "merge.a.driver", "diff.a.textconv", "filter.a.clean"})
+    EXPECT_THAT(git_settings_of({key + "\ncurl -H 'X: hunter2' a.test"}).carried,
+                testing::AllOf(HasSubstr("; false"), testing::Not(HasSubstr("hunter2"))));
+  EXPECT_THAT(git_settings_of({"merge.secrets.driver\nmine %A"}).carried, HasSubstr("mine %A"));
 }
 
 TEST(UserGitSettings, TheLastWordOnSigningDecidesWhetherItIsLost) {

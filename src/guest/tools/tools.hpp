@@ -44,6 +44,7 @@ int run_load(const Words& words);
 
 // Sorted.
 Words names_in(int directory, const std::string& path);
+constexpr const char* kDpkgSettings = "/etc/dpkg/dpkg.cfg.d/ironctl";
 // The mount points, and what else belongs to this sandbox and not to its root.
 std::set<std::string> foreign_paths();
 

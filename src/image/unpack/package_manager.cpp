@@ -17,7 +17,7 @@ std::string without_logins(std::string text) {
 
 void furnish_for_package_manager(RootfsBuilder& builder) {
   constexpr std::string_view kDirectories =
-      "/etc/apt/sources.list.d /home /opt /root /run/lock /srv "
+      "/etc/apt/sources.list.d /etc/dpkg/dpkg.cfg.d /home /opt /root /run/lock /srv "
       "/var/cache/apt/archives/partial "
       "/var/cache/debconf /var/lib/apt/lists/partial /var/lib/dpkg/triggers /var/lib/dpkg/updates "
       "/var/log/apt /var/mail /var/spool";
