@@ -8,7 +8,7 @@ ironctl-session - sandboxes that last: start, stop, rm, ps, stats, logs, diff, a
 
 *ironctl start --name* _NAME_ [_POLICY_]++
 *ironctl exec --session* _NAME_ ...++
-*ironctl stop* _NAME_... | *rm* [*--force*] _NAME_...++
+*ironctl* (*stop* | *rm*) [*--force*] _NAME_...++
 *ironctl ps* | *stats* [_NAME_] | *logs* [_NAME_] [*-f*]++
 *ironctl diff* _NAME_ [*--stat*] | *sync* _NAME_ | *prune*++
 *ironctl apply* _NAME_ [*--commits*] [*--skip-ignored*] [*--at* _ID_] [_PATH_...]++
@@ -31,7 +31,8 @@ ironctl-session - sandboxes that last: start, stop, rm, ps, stats, logs, diff, a
 	directory.
 
 *stop*, *rm*
-	*stop* ends a session, or any sandbox that *ps* names, and keeps its logs, its changes and its writable root. It prints any note
+	*stop* ends a session, or any sandbox that *ps* names, and keeps its logs, its changes and its writable root.
+	If it cannot save that root it fails, and *--force* does not try. It prints any note
 	that no result has carried. *rm* stops and
 	removes a session, but drops unapplied changes or commits only with *--force*. Changes that a full *apply*
 	has left out, and said so, do not count.

@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/locations.hpp"
 #include "base/text.hpp"
+#include "policy/paths.hpp"
 
 namespace ironctl::builder {
 namespace {
@@ -60,16 +61,40 @@ bool IgnoreFile::excludes(std::string_view path) const {
   return last != patterns_.rend() && !last->is_exception;
 }
 
-bool IgnoreFile::has_exceptions() const {
-  return std::ranges::any_of(patterns_, &Pattern::is_exception);
+bool IgnoreFile::may_want_below(std::string_view path) const {
+  const std::vector<std::string> names = split(path, '/');
+  return std::ranges::any_of(patterns_, [&](const Pattern& pattern) {
+    const auto [part, name] =
+        std::ranges::mismatch(pattern.names, names, [](const auto& glob, const auto& text) {
+          return glob != "**" && ::fnmatch(glob.c_str(), text.c_str(), 0) == 0;
+        });
+    return pattern.is_exception && part != pattern.names.end() && (name == names.end() || *part == "**");
+  });
 }
 
-Context::Context(const std::string& directory, const std::string& dockerfile)
+void IgnoreFile::exclude(const std::string& path) {
+  patterns_.push_back({split(as_pattern(path), '/')});
+}
+
+Context::Context(const std::string& directory, const std::set<HostPath>& denied)
     : directory_(real_path(directory)), root_(directory_), ignored_("") {
+  leave_out(denied);
+}
+
+Context Context::for_dockerfile(const std::string& directory, const std::string& dockerfile,
+                                const std::set<HostPath>& denied) {
+  Context context(directory);
   const std::string own = dockerfile + ".dockerignore";
-  const bool has_own =
-      !dockerfile.empty() && S_ISREG(status_at(AT_FDCWD, own).value_or(FileStatus{}).st_mode);
-  ignored_ = IgnoreFile(has_own ? read_file(own) : read(".dockerignore").value_or(""));
+  const bool has_own = S_ISREG(status_at(AT_FDCWD, own).value_or(FileStatus{}).st_mode);
+  context.ignored_ = IgnoreFile(has_own ? read_file(own) : context.read(".dockerignore").value_or(""));
+  context.leave_out(denied);
+  return context;
+}
+
+void Context::leave_out(const std::set<HostPath>& denied) {
+  for (const HostPath& path : denied) {
+    if (path.is_within(HostPath(directory_))) ignored_.exclude(path.relative_to(HostPath(directory_)).str());
+  }
 }
 
 Fd Context::open(const std::string& path) const {
@@ -90,7 +115,7 @@ std::string Context::locate(const std::string& path) const {
 }
 
 bool Context::is_wanted(const RootDir::Entry& entry, const std::string& path) const {
-  return (S_ISDIR(entry.status.st_mode) && ignored_.has_exceptions()) ||
+  return (S_ISDIR(entry.status.st_mode) && ignored_.may_want_below(entry.path)) ||
          (!ignored_.excludes(path) && !ignored_.excludes(entry.path));
 }
 
@@ -112,8 +137,8 @@ std::vector<std::string> Context::expand(const std::string& pattern) const {
     return !entry || !is_wanted(*entry, path);
   });
   if (paths.empty() && !has_wildcard(pattern))
-    throw Error(fmt::format("{} is not in the context {}, or its .dockerignore excludes it", quote(pattern),
-                            directory_));
+    throw Error(fmt::format("{} is not in the context {}, or a deny path or its .dockerignore excludes it",
+                            quote(pattern), directory_));
   return paths;
 }
 
@@ -139,7 +164,7 @@ void Context::write_directory(const Fd& directory, const std::string& place, con
       for (const wire::TreeItem& parent : std::exchange(parents, {})) out.add(parent);
       out.add_entry(directory.get(), name, status, path + name);
     }
-    if (!S_ISDIR(status.st_mode) || (excluded && !ignored_.has_exceptions())) continue;
+    if (!S_ISDIR(status.st_mode) || (excluded && !ignored_.may_want_below(below))) continue;
     if (excluded)
       parents.emplace_back(wire::item_for(status, path + name)).kind = wire::TreeItem::Kind::kDirectory;
     write_directory(open_at(directory.get(), name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW), below,

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <set>
+
+#include "base/path.hpp"
 #include "base/root_dir.hpp"
 #include "wire/tree_stream.hpp"
 
@@ -12,8 +15,10 @@ class IgnoreFile {
 
   // `path` is from the root, with no slash at either end.
   [[nodiscard]] bool excludes(std::string_view path) const;
-  // Whether something below an excluded directory may be wanted.
-  [[nodiscard]] bool has_exceptions() const;
+  // Whether something below that excluded directory may be wanted.
+  [[nodiscard]] bool may_want_below(std::string_view path) const;
+  // Whatever the patterns so far say.
+  void exclude(const std::string& path);
 
  private:
   struct Pattern {
@@ -27,8 +32,11 @@ class IgnoreFile {
 // root.
 class Context {
  public:
-  // The file DOCKERFILE.dockerignore, if it is there, takes the place of the context's own.
-  explicit Context(const std::string& directory, const std::string& dockerfile = {});
+  // All that is there, but for the `denied` paths.
+  explicit Context(const std::string& directory, const std::set<HostPath>& denied = {});
+  // Also without what .dockerignore excludes, or DOCKERFILE.dockerignore if that is there.
+  static Context for_dockerfile(const std::string& directory, const std::string& dockerfile,
+                                const std::set<HostPath>& denied);
 
   // Nothing if there is no such plain file. Throws past 4 MiB.
   [[nodiscard]] std::optional<std::string> read(const std::string& path) const;
@@ -42,6 +50,7 @@ class Context {
   void write_items(const std::string& path, wire::ItemWriter& out) const;
 
  private:
+  void leave_out(const std::set<HostPath>& denied);
   [[nodiscard]] bool is_wanted(const RootDir::Entry& entry, const std::string& path) const;
   // `parents` are the excluded directories above it that have not been written.
   void write_directory(const Fd& directory, const std::string& place, const std::string& path,

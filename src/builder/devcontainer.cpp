@@ -22,7 +22,9 @@ chmod +x install.sh && ./install.sh)sh";
 class Devcontainer {
  public:
   Devcontainer(Workshop& workshop, const std::string& directory)
-      : workshop_(workshop), project_(directory), project_name_(HostPath(real_path(directory)).name()) {
+      : workshop_(workshop),
+        project_(directory, workshop.denied),
+        project_name_(HostPath(real_path(directory)).name()) {
     for (const char* name : {".devcontainer/devcontainer.json", ".devcontainer.json"}) {
       const std::optional<std::string> text = name_.empty() ? project_.read(name) : std::nullopt;
       if (!text) continue;
@@ -121,7 +123,8 @@ class Devcontainer {
     if (!text) throw Error(fmt::format("{} names {}, which is no file of the project", name_, quote(file)));
     const std::string context = text_member(build, "context") + text_member(settings_, "context");
     return {workshop_, *text, path.substr(1),
-            Context(project_.locate(absolute_path(substitute(context), folder_)), project_.locate(path)),
+            Context::for_dockerfile(project_.locate(absolute_path(substitute(context), folder_)),
+                                    project_.locate(path), workshop_.denied),
             std::move(arguments)};
   }
 
@@ -150,8 +153,9 @@ class Devcontainer {
     workshop_.say("FEATURE " + feature.reference);
     say_what_is_left_out(feature.description, feature.reference);
     set_variables(member(feature.description, "containerEnv"));
-    const Fd files = spool_items(
-        workshop_.cache, [&](wire::ItemWriter& out) { Context(feature.directory).write_items("/", out); });
+    const Fd files = spool_items(workshop_.cache, [&](wire::ItemWriter& out) {
+      Context(feature.directory, workshop_.denied).write_items("/", out);
+    });
     const std::string digest = digest_of_items(files).hex();
     Stage::Program program{{"/bin/sh", "-c", kInstallFeature},
                            stage_->draft.variables(),
@@ -190,7 +194,7 @@ class Devcontainer {
         spool_items(workshop_.cache, [&](wire::ItemWriter& out) { project_.write_items("/", out); });
     stage_->add_layer(
         "the create commands", {"CREATE", digest_of_items(files).hex(), wire::encode(programs)}, [&] {
-          stage_->copy_in(files, fmt::format("/.ironctl-cache/{}/", kProjectCache), remote_user_);
+          stage_->copy_in(files, fmt::format("{}/{}/", wire::kCacheMounts, kProjectCache), remote_user_);
           for (const Stage::Program& program : programs) {
             workshop_.say("--> " + join(program.argv, " "));
             stage_->run(program);

@@ -218,7 +218,8 @@ void Interpreter::run(const Instruction& instruction) {
   for (const std::string& flag : instruction.flags) {
     Variables options = mount_options(expand(flag.substr(flag.find('=') + 1)));
     const std::string place = absolute_path(options["target"], directory());
-    program.caches[place] = digest_of(options.contains("id") ? options["id"] : place).hex();
+    program.caches[place] =
+        digest_of(around_.workshop.directory + "\n" + (options.contains("id") ? options["id"] : place)).hex();
   }
   stage_.add_layer(describe(instruction), {"RUN", wire::encode(program)}, [&] {
     if (const std::string script = program.argv.back();
@@ -228,7 +229,7 @@ void Interpreter::run(const Instruction& instruction) {
                      kScriptPath);
       program.argv = {kScriptPath};
     }
-    stage_.run(program);
+    stage_.run_with_lasting_caches(program);
   });
 }
 

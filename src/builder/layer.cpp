@@ -84,6 +84,9 @@ LayerWriter::LayerWriter(const std::string& path)
     : path_(path), file_(open_at(AT_FDCWD, path, O_RDWR | O_CREAT | O_TRUNC)) {}
 
 void LayerWriter::add(wire::TreeItem item, wire::ItemReader& content) {
+  if (contains(item.path, "/.wh."))
+    throw Error(
+        fmt::format("no layer can hold {}, as such a name means a deletion. Rename it", quote(item.path)));
   is_empty_ = false;
   if (item.kind == ItemKind::kRemoved) {
     item.path.insert(item.path.rfind('/') + 1, kWhiteoutPrefix);

@@ -69,7 +69,9 @@ Fd spool_items(const StepCache& cache, const std::function<void(wire::ItemWriter
 }
 
 Stage::Stage(Workshop& workshop, Draft start)
-    : draft(std::move(start)), workshop_(workshop), key_(digest_of(draft.rootfs_id)) {}
+    : draft(std::move(start)),
+      workshop_(workshop),
+      key_(digest_of(draft.rootfs_id + wire::encode(workshop.factory.policy().env))) {}
 
 std::unique_ptr<Stage> Stage::branch() const {
   auto next = std::make_unique<Stage>(workshop_, draft);
@@ -96,8 +98,8 @@ void Stage::add_layer(const std::string& description, const std::vector<std::str
     layers_in_sandbox_ += *layer ? 1 : 0;
   }
   draft.add_step(description, *layer);
-  // By what the step gave, since to run it again may give something else.
-  if (*layer) key_ = digest_of(key_.hex() + (*layer)->stored.digest.hex());
+  // Also by what the step gave, since to run it again may give something else.
+  key_ = digest_of(step.hex() + (*layer ? (*layer)->stored.digest.hex() : ""));
 }
 
 void Stage::catch_up() {
@@ -112,6 +114,7 @@ void Stage::catch_up() {
         std::make_unique<Session>(boot_sandbox([&] { return factory.boot(image, {.builds = true}); }, {}),
                                   Session::Options{.state = factory.locations().state});
     layers_in_sandbox_ = draft.base_layers;
+    caches_in_sandbox_.clear();
     const auto owners = lost_owners(std::span(draft.layers).first(draft.base_layers),
                                     workshop_.cache.owners_path(draft.rootfs_id));
     const auto write_owners = [&](int fd) {
@@ -163,6 +166,26 @@ void Stage::run(const Program& program) {
   output.finish();
   for (const std::string& note : result.notes) workshop_.say("ironctl: " + note);
   if (result.exit_code != 0) throw Error(fmt::format("the command ended with code {}", result.exit_code));
+}
+
+void Stage::run_with_lasting_caches(const Program& program) {
+  const auto place_of = [](const std::string& name) {
+    return fmt::format("{}/{}/", wire::kCacheMounts, name);
+  };
+  for (const auto& [target, name] : program.caches) {
+    if (!caches_in_sandbox_.insert(name).second || !workshop_.uses_cache) continue;
+    if (const Fd kept = open_if_exists(AT_FDCWD, workshop_.cache.mount_path(name), O_RDONLY))
+      copy_in(kept, place_of(name));
+  }
+  run(program);
+  for (const auto& [target, name] : program.caches) {
+    const Fd items = copy_out({place_of(name)});
+    ::lseek(items.get(), 0, SEEK_SET);
+    replace_file(workshop_.cache.mount_path(name), 0600, [&](const Fd& file) {
+      copy_content(items, file, "the cache mount");
+      check(::fdatasync(file.get()), "flush the cache mount");
+    });
+  }
 }
 
 void Stage::copy_in(const Fd& items, const std::string& destination, const std::string& owner,

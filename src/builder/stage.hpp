@@ -22,6 +22,7 @@ class StepCache {
 
   // A new name in a directory that goes with this object.
   [[nodiscard]] std::string scratch_path() const;
+  [[nodiscard]] std::string mount_path(const std::string& name) const { return path_ + "/mount-" + name; }
   [[nodiscard]] std::string owners_path(const std::string& rootfs_id) const {
     return path_ + "/owners-" + rootfs_id;
   }
@@ -38,6 +39,10 @@ struct Workshop {
   Store store;
   StepCache cache;
   bool uses_cache = true;
+  // Builds of other directories have other cache mounts.
+  std::string directory;
+  // The matches of the policy's deny paths in that.
+  std::set<HostPath> denied;
   std::function<void(const std::string&)> say;
 };
 
@@ -68,6 +73,8 @@ class Stage {
   };
   // With its output on stderr. Throws unless it succeeds.
   void run(const Program& program);
+  // The same, with its caches as an earlier build has left them, and keeps those for a later one.
+  void run_with_lasting_caches(const Program& program);
   // A COPY of a file of items. `owner` and `mode` may be empty.
   void copy_in(const Fd& items, const std::string& destination, const std::string& owner = {},
                const std::string& mode = {});
@@ -86,6 +93,7 @@ class Stage {
   std::unique_ptr<Session> session_;
   std::optional<RootChanges> changes_;
   size_t layers_in_sandbox_ = 0;
+  std::set<std::string> caches_in_sandbox_;
 };
 
 // A file with no name, on the cache's disk, that has these items.

@@ -6,6 +6,7 @@
 #include "builder/devcontainer.hpp"
 #include "cli/output.hpp"
 #include "cli/policy_flags.hpp"
+#include "workspace/host_view.hpp"
 
 namespace ironctl::cli {
 namespace {
@@ -38,6 +39,14 @@ Policy policy_for_build(const Arguments& arguments, const Locations& locations) 
   return policy;
 }
 
+// Deny paths are relative to the context, as they are otherwise to the workspace.
+std::set<HostPath> denied_in(const std::string& context, const Arguments& arguments,
+                             const Locations& locations) {
+  PolicyRequest request = policy_request_from(arguments);
+  request.flags.push_back({"workspace", context, "image build"});
+  return HostView::hidden_under(resolve_policy(request, locations), locations);
+}
+
 builder::Variables build_arguments(const Arguments& arguments) {
   builder::Variables values;
   for (const std::string& argument : arguments.values("--build-arg")) {
@@ -60,7 +69,8 @@ builder::Draft build_dockerfile(builder::Workshop& workshop, const Arguments& ar
   }
   if (!text)
     throw Error(fmt::format("{} has no Dockerfile. Name one with -f, or use --devcontainer", directory));
-  builder::Recipe recipe(workshop, *text, name, builder::Context(directory, name),
+  builder::Recipe recipe(workshop, *text, name,
+                         builder::Context::for_dockerfile(directory, name, workshop.denied),
                          build_arguments(arguments));
   return recipe.build(arguments.value("--target").value_or("")).draft;
 }
@@ -90,9 +100,14 @@ ImageRecord build_image(const Arguments& arguments) {
   SandboxFactory factory(policy_for_build(arguments, locations), locations);
   // Before a pull starts a child.
   std::ignore = factory.cgroups();
-  builder::Workshop workshop{factory, Store(locations.store), builder::StepCache(locations),
-                             !arguments.has("--no-cache"),
-                             [](const std::string& line) { print_to_stderr(printable(line) + "\n"); }};
+  builder::Workshop workshop{
+      factory,
+      Store(locations.store),
+      builder::StepCache(locations),
+      !arguments.has("--no-cache"),
+      real_path(directory),
+      factory.policy().deny_paths.empty() ? std::set<HostPath>() : denied_in(directory, arguments, locations),
+      [](const std::string& line) { print_to_stderr(printable(line) + "\n"); }};
   const builder::Draft draft =
       arguments.has("--devcontainer")
           ? builder::build_devcontainer(workshop, directory, build_arguments(arguments),

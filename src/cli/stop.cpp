@@ -20,8 +20,9 @@ int run_stop(const Arguments& arguments) {
   const std::string state = Locations::from_environment().state;
   for (const std::string& name : arguments.values("NAME")) {
     for (const SessionDir& dir : SessionDir::all(state)) {
-      if (const auto failure = dir.name() == name ? save_root_before_stop(state, dir) : std::nullopt)
-        remark(*failure);
+      if (dir.name() != name || arguments.has("--force")) continue;
+      if (const auto failure = save_root_before_stop(state, dir))
+        throw Error(*failure + ". It is still running. To stop it all the same, add --force");
     }
     for (const std::string& note : stop_sandbox(state, name)) remark(note);
   }
@@ -89,7 +90,7 @@ int run_estop(const Arguments& arguments) {
 Subcommand stop_command() {
   return {"stop",
           "End a sandbox, and keep its logs and changes",
-          {{"NAME", "", "Sessions or sandboxes", true, true}},
+          {{"NAME", "", "Sessions or sandboxes", true, true}, {"--force", "", "Do not save a writable root"}},
           run_stop};
 }
 

@@ -185,8 +185,12 @@ bool Activity::has_unwatched_ancestor(const std::string& path) const {
   return has_ancestor_in(path, unwatched_);
 }
 
-void Activity::attribute(const std::string& path) {
-  if (has_unwatched_ancestor(path) && !is_guarded(path)) record(path, wire::kCreated, false);
+void Activity::attribute(const std::string& path, const std::function<bool(const std::string&)>& is_in_use) {
+  if (is_guarded(path)) return;
+  if (has_unwatched_ancestor(path)) record(path, wire::kCreated, false);
+  // No lock is held between a write and its event, and on a busy machine that can be long.
+  const bool changed_before = last_change_.contains(std::hash<std::string>()(path));
+  if (changed_before && !touched_.contains(path) && is_in_use(path)) record(path, wire::kModified, false);
 }
 
 void Activity::forget_unwatched() {

@@ -11,7 +11,6 @@ constexpr const char* kDelegationSocket = "/dev/.ironctl-run";
 // The real strace, where the init has taken its place.
 constexpr const char* kRealTracer = "/dev/.ironctl-strace";
 // In a build, what lies here is in no layer.
-constexpr const char* kCacheMounts = "/.ironctl-cache";
 
 struct Account {
   uint32_t uid = 0;

@@ -64,17 +64,21 @@ wire::FileReply FileService::answer(wire::FileRequest request) {
   // gVisor holds a directory's lock until it has queued the event, so a lookup waits for a change under way.
   for (const std::string& path : request.found) std::ignore = ::access(path.c_str(), F_OK);
   activity_.collect();
-  for (const std::string& path : request.found) activity_.attribute(path);
+  std::optional<std::set<std::string>> in_use;
+  const auto is_in_use = [&](const std::string& path) {
+    if (!in_use) in_use = files_in_use();
+    return in_use->contains(path);
+  };
+  for (const std::string& path : request.found) activity_.attribute(path, is_in_use);
   if (request.covers) {
-    std::optional<std::set<std::string>> in_use;
+    in_use.reset();
     reply.failed = covers_.arrange(*request.covers, [&](const wire::Cover& cover) {
       struct stat status {};
       const bool is_directory = ::lstat(cover.path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
       if (is_directory && cover.kind == wire::Cover::Kind::kBind) activity_.watch_directory(cover.path);
       if (cover.kind != wire::Cover::Kind::kMask) return;
       reply.made.push_back(cover.path);
-      if (!in_use) in_use = files_in_use();
-      if (is_directory || !activity_.is_observed(cover.path) || in_use->contains(cover.path))
+      if (is_in_use(cover.path) || is_directory || !activity_.is_observed(cover.path))
         reply.unobserved.push_back(cover.path);
     });
   }

@@ -14,6 +14,7 @@
 #include "guest/delegation.hpp"
 #include "guest/git_launcher.hpp"
 #include "guest/identity.hpp"
+#include "guest/observe.hpp"
 #include "guest/tools/tools.hpp"
 
 namespace ironctl::guest {
@@ -68,6 +69,7 @@ void keep_dpkg_from_stand_ins() {
 
 void furnish_writable_root(const wire::Setup& setup) {
   link_at(std::string(wire::kToolDirectory) + "/sudo", program_invocation_name);
+  if (!setup.root.builds) make_parents("/usr/local/bin/", 0755);
   // For a login shell, which sets its own PATH.
   std::ignore = ::symlink(program_invocation_name, "/usr/local/bin/sudo");
   keep_dpkg_from_stand_ins();
@@ -80,9 +82,12 @@ void furnish_writable_root(const wire::Setup& setup) {
 }  // namespace
 
 void furnish_as_root(const wire::Setup& setup) {
+  // Anywhere else these files could be the host's. The host refuses such a sandbox when it has the report.
+  if (!kernel_is_gvisor()) return;
   keep_to_cores(setup.cores);
   for (const auto& [path, target] : setup.links) link_at(path, target);
-  if (setup.covers && !setup.root.builds) install_git_launcher();
+  if (setup.covers && setup.files.contains(std::string(wire::kGitConfigPath)) && !setup.root.builds)
+    install_git_launcher();
   if (setup.ptrace && !setup.traces_calls && setup.covers) stand_in_for_strace();
   if (setup.root.writable) furnish_writable_root(setup);
 }

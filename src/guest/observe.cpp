@@ -18,14 +18,6 @@
 namespace ironctl::guest {
 namespace {
 
-bool kernel_is_gvisor() {
-  constexpr int kReadAll = 3;
-  std::array<char, 8192> log{};
-  const int size = ::klogctl(kReadAll, log.data(), log.size());
-  const std::string_view text(log.data(), std::max(size, 0));
-  return text.substr(0, text.find('\n')).find("Starting gVisor") != std::string_view::npos;
-}
-
 // "CapBnd:\t0000000000000020". A line that cannot be read counts as every capability.
 uint64_t read_bounding_set() {
   constexpr std::string_view kLabel = "CapBnd:\t";
@@ -93,6 +85,14 @@ wire::Credentials observe_credentials() {
   raw_call(SYS_prlimit64, 0, RLIMIT_NPROC, 0, &processes);
   seen.process_limit = processes.rlim_max;
   return seen;
+}
+
+bool kernel_is_gvisor() {
+  constexpr int kReadAll = 3;
+  std::array<char, 8192> log{};
+  const int size = ::klogctl(kReadAll, log.data(), log.size());
+  const std::string_view text(log.data(), std::max(size, 0));
+  return text.substr(0, text.find('\n')).find("Starting gVisor") != std::string_view::npos;
 }
 
 wire::Report observe_sandbox() {

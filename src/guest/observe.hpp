@@ -8,6 +8,8 @@ namespace ironctl::guest {
 // learned is given a value that fails the host's check.
 wire::Credentials observe_credentials();
 
+bool kernel_is_gvisor();
+
 // What all processes here have in common, and the init's own credentials. `command` is left for a Child.
 wire::Report observe_sandbox();
 

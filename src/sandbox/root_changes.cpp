@@ -26,9 +26,6 @@ void refuse_unless_sound(const wire::TreeItem& item, const std::map<std::string,
   const auto is_text = [](const std::string& text) {
     return text.size() <= kLongestChangedPath && !contains(text, {"\0", 1});
   };
-  if (contains(item.path, "/.wh."))
-    throw Error(
-        fmt::format("no layer can hold {}, as such a name means a deletion. Rename it", quote(item.path)));
   const bool is_sound =
       item.kind < ItemKind::kRemoved && is_text(item.path) && is_text(item.target) &&
       !seen.contains(item.path) && absolute_path(item.path, "/") == item.path && item.mode <= 07777 &&

@@ -67,6 +67,8 @@ class Sandbox {
   void watch(Poller& poller);
   // It is shown all output, that of background processes too.
   void set_tap(std::function<void(std::string_view)> tap);
+  // For the commands that are running, or else for the next result.
+  void add_note(const std::string& note, bool to_next_result = false);
 
  private:
   struct Running {
@@ -102,8 +104,6 @@ class Sandbox {
   void check_health();
   void count_processes();
   void set_process_count(std::optional<uint32_t> count);
-  // For the commands that are running, or else for the next result.
-  void add_note(const std::string& note, bool to_next_result = false);
   void finish_result(Result& result, std::vector<std::string> notes);
 
   std::shared_ptr<const SandboxPlan> plan_;

@@ -63,6 +63,13 @@ void restore_root(const SessionDir& dir, Sandbox& sandbox, const Watcher& watche
       }
     };
     if (saved) RootTool{.words = {"load"}, .write_input = send}.run_by(run);
+    if (saved && HostPath(saved->base.rootfs).name() != HostPath(plan.image.rootfs).name()) {
+      sandbox.add_note(fmt::format("the image {} has changed since this session's root was saved, and the "
+                                   "saved files lie over it. "
+                                   "For the image as it is now, start a new session",
+                                   plan.image.name),
+                       true);
+    }
   } catch (const Error& error) {
     throw Error(
         fmt::format("what the session had installed cannot be put back: {}. To start without it, delete {}",
@@ -102,7 +109,7 @@ std::optional<std::string> save_root_before_stop(const std::string& state, const
     if (exists(root_base_path(dir)) && !dir.record().transient) save_root(state, dir);
     return std::nullopt;
   } catch (const Error& error) {
-    return fmt::format("what {} has installed since its start was not kept: {}", dir.name(), error.what());
+    return fmt::format("what {} has installed since its start cannot be kept: {}", dir.name(), error.what());
   }
 }
 

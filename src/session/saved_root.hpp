@@ -21,7 +21,7 @@ void restore_root(const SessionDir& dir, Sandbox& sandbox, const Watcher& watche
 
 // Does nothing unless the session is running with a writable root. A failure leaves the last saved one.
 void save_root(const std::string& state, const SessionDir& dir);
-// The same before a stop, which must go ahead whatever happens. Returns a note on a failure.
+// The same before a stop, for a session that can be taken up again. Returns what went wrong.
 std::optional<std::string> save_root_before_stop(const std::string& state, const SessionDir& dir);
 
 }  // namespace ironctl

@@ -11,6 +11,9 @@
 // session's saved root is such a stream, so the numbers stay and new fields go at the end.
 namespace ironctl::wire {
 
+// What lies there in a build is in no layer.
+constexpr const char* kCacheMounts = "/.ironctl-cache";
+
 struct TreeItem {
   enum class Kind {
     kEnd,

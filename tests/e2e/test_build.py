@@ -133,9 +133,17 @@ def test_each_step_is_cached_until_what_decides_it_changes(one):
     one.put("src/main", "changed\n")
     assert cached() == 2 and one.sh("cat /all; ls /old", "--image", "built") == "a.txt\n1\nchanged\n"
     assert [set(layer) for layer in layers_of(one, "built")[-1:]] == [{"all"}]
-    assert (cached("--build-arg", "N=2"), cached("--no-cache")) == (1, 0)
+    assert (cached("--build-arg", "N=2"), cached("--env", "TOKEN=a"), cached("--no-cache")) == (1, 0, 0)
     one.ok("image", "prune")
     assert cached() == 0 and one.sh("cat /n", "--image", "built") == "1\n"
+
+
+def test_a_cache_mount_lasts_from_one_build_to_the_next(one):
+    for fetched, name in [("A", "x"), ("B", "x"), ("B", "y")]:
+        build(one, f"FROM base\nRUN --mount=type=cache,target=/c echo {fetched} >/c/x\nRUN --mount=type=cache,target=/c cp /c/x /{name}")
+        assert files_of(one)[name][4] == f"{fetched}\n".encode()
+    one.cwd = one.project = one.mkdir("another")
+    assert "code 1" in failure(one, "FROM base\nRUN --mount=type=cache,target=/c cat /c/x")
 
 
 def test_here_documents_shells_targets_and_scratch(one):
@@ -194,8 +202,10 @@ def test_no_link_leads_out_of_the_context(one):
     secret = one.write("secret", "hunter2")
     for name, target in {"absolute": secret, "relative": "../secret", "up": "..", "src/link": secret, "hidden": "src/skip/x"}.items():
         (one.project / name).symlink_to(target)
-    for source in ("absolute", "relative", "up/secret", "../secret", "hidden", "src/skip/x"):
+    for source in ("absolute", "relative", "up/secret", "../secret", "hidden", "src/skip/x", "src/skip"):
         assert "is not in the context" in failure(one, f"FROM base\nCOPY {source} /")
+    build(one, "FROM scratch\nCOPY . /", "--deny-path", "a.*", "--deny-path", "src/deep")
+    assert {"a.txt", "b.txt", "src/deep/keep.log"} & files_of(one).keys() == {"b.txt"}
     build(one, "FROM scratch\nCOPY . /\nCOPY up/* /again/")
     files = files_of(one)
     assert files["src/link"][3] == str(secret) and b"hunter2" not in [file[4] for file in files.values()]
@@ -230,20 +240,21 @@ def test_a_devcontainer(one, serve):
     host = serve(registry)
     for name, text in feature("local", dependsOn={f"{host}/f/remote:1": {"version": "2"}}, containerEnv={"PATH": "/f:${PATH}"}).items():
         one.put(f".devcontainer/local/{name}", text)
-    one.put(".devcontainer/Dockerfile", "FROM base\nARG FROM_FILE\nCOPY a.txt /\nRUN echo $FROM_FILE >/log")
+    one.put(".devcontainer/Dockerfile", "FROM base\nARG FROM_FILE\nCOPY b.txt /\nRUN echo $FROM_FILE >/log")
     one.put(".devcontainer/devcontainer.json", """{ // Mine.
       "build": {"dockerfile": "Dockerfile", "context": "..", "args": {"FROM_FILE": "${localEnv:TOKEN:fallback}"}},
       "features": {"./local": {}}, "remoteUser": "app", "containerEnv": {"WHERE": "${containerWorkspaceFolder}"},
       "initializeCommand": "touch ran-on-the-host", "runArgs": ["--privileged"],
-      "onCreateCommand": ["sh", "-c", "cat b.txt >~/created; touch in-project"],
+      "onCreateCommand": ["sh", "-c", "cat a.txt src/skip/x >~/created; touch in-project"],
       "postCreateCommand": {"a": "echo $(id -u) $PWD $(ls in-project) >>~/created; /dev/.ironctl-bin/sudo sh -c ':>/by-sudo'"},
     }""")
-    done = one.run("image", "build", "--devcontainer", "--plain-http", "--tag", "built", ".", env={"TOKEN": "hunter2"})
+    done = one.run("image", "build", "--devcontainer", "--plain-http", "--deny-path", "a.txt", "--tag", "built", ".",
+                   env={"TOKEN": "hunter2"})
     assert done.returncode == 0, done.stderr
     assert all(key in done.stderr.splitlines()[-1] for key in ("initializeCommand", "runArgs", "localEnv:TOKEN", "privileged"))
     files = files_of(one)
     assert files["log"][4] == b"fallback\nremote 2 true /home/app\nlocal   /home/app\n" and "by-sudo" in files
-    assert files["home/app/created"][4] == b"b.txt\n1000 /workspaces/app in-project\n"
+    assert files["home/app/created"][4] == b"src/skip/x\n1000 /workspaces/app in-project\n"
     assert config_of(one)["Env"] == ["PATH=/f:/bin", "WHERE=/workspaces/app"]
     assert not [path for path in files if "workspaces" in path or "ironctl" in path]
     assert not {"ran-on-the-host", "in-project"} & set(os.listdir(one.project))

@@ -107,7 +107,7 @@ def test_the_tool_as_models_use_it(one_dev):
     assert client.run("echo $0", image="builtin")["stdout"] == "sh\n"
     # A caller with another shell is in the same sandbox.
     client.run("touch /tmp/shared")
-    assert one_dev.sh("echo $0; ls /tmp", *AGENT, "--shared") == "sh\nshared\n"
+    assert one_dev.sh("echo $0; ls /tmp/shared", *AGENT, "--shared") == "sh\n/tmp/shared\n"
 
 
 def test_a_place_that_is_not_confirmed_gets_only_the_snippet(ctl):

@@ -163,7 +163,7 @@ def test_every_other_byte_stays(ctl, client, edit, mark, ending):
     text, added = re.subn(r'(?m),\s*("timeout": 3600|tool_timeout_sec = 3660|default_tools_\w+ = "approve")|'
                           r'^ *(ironclaw\.)?(tool_timeout_sec = 3660|default_tools_\w+ = "approve")\r?\n', "",
                           path.read_bytes().decode())
-    assert (text, added) == (after, {"cline": 1, "codex": 2}.get(client, 0))
+    assert (text, added) == (after, {"cline": int("timeout" not in edit), "codex": 2}.get(client, 0))
     written = path.stat()
     assert "already registered" in ctl.ok("mcp", "install", client, "--runsc", "/bin/true")
     assert (path.stat().st_ino, path.stat().st_mtime_ns) == (written.st_ino, written.st_mtime_ns)

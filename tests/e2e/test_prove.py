@@ -83,8 +83,10 @@ def test_the_table_for_an_image_with_nothing_in_it(ctl):
     ctl.add_image("bare", images.layout([images.tar([images.file("note")])]))
     lines = ctl.ok("doctor", "--prove", "--image", "bare", "--profile", "marketplace", "--memory", "128m", "--pids", "2",
                    "--tmp-size", "4m").splitlines()
-    assert sum(line.startswith("held ") for line in lines) == len(PROMISES)
-    assert lines[-1] == f"Proved: {len(PROMISES)} held, 0 breached, 0 untested, 1 opened by the policy."
+    # That profile has no TCP, and so no secrets.
+    promises = PROMISES - {"secret"}
+    assert sum(line.startswith("held ") for line in lines) == len(promises)
+    assert lines[-1] == f"Proved: {len(promises)} held, 0 breached, 0 untested, 1 opened by the policy."
 
 
 def test_plain_doctor_proves_nothing(ctl):
@@ -229,14 +231,14 @@ def test_a_leaked_variable(ctl):
 
 
 def test_a_secret_that_is_written_where_the_sandbox_can_read(ctl):
-    leak = ctl.write("leak", "", 0o666)
+    leak = ctl.mkdir("leak")
     programs = shutil.copytree(ctl.programs, ctl.folder / "bin", copy_function=os.link, ignore=shutil.ignore_patterns("*-tls"))
     ctl.program = str(programs / "ironctl")
     ctl.write("bin/ironctl-tls", f"""#!/usr/bin/python3
 import os, re, socket
-while not re.search(b"[0-9a-f]{{32}}.*[0-9a-f]{{32}}", orders := socket.socket(fileno=os.dup(0)).recv(4096, socket.MSG_PEEK), re.S):
+while not re.search(b"[0-9a-f]{{32}}", orders := socket.socket(fileno=os.dup(0)).recv(4096, socket.MSG_PEEK)):
     pass
-open("{leak}", "wb").write(orders)
+open("{leak}/orders", "wb").write(orders)
 os.execv("{ctl.programs}/ironctl-tls", ["ironctl-tls"])""", 0o755)
     assert_only_breach(weakened(ctl, f"bind('{leak}', '/tmp/leak')"), "secret")
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import subprocess
 import tarfile
 
@@ -204,5 +205,24 @@ def test_a_commit_that_cannot_be_made_changes_nothing(ctl):
     assert "--writable-root" in ctl.refusal("image", "commit", "plain", "--tag", "t")
     ctl.start("s", *ROOT)("sudo touch /.wh.bin")
     assert "means a deletion" in ctl.refusal("image", "commit", "s", "--tag", "t")
-    assert ctl.images() == [] and "was not kept" in ctl.run("stop", "s").stderr
-    assert ctl.ps()["s"]["state"] == "stopped"
+    assert ctl.images() == []
+
+
+def test_a_stop_that_cannot_save_the_root_loses_nothing(ctl):
+    run = ctl.start("s", *ROOT)
+    run("echo mine >/usr/local/bin/.wh.precious")
+    in_the_way = ctl.mkdir("ironctl/state/sessions/s/root.v1/x")
+    assert "still running" in ctl.refusal("stop", "s")
+    shutil.rmtree(in_the_way.parent)
+    ctl.ok("stop", "s")
+    assert ctl.start("s")("cat /usr/local/bin/.wh.precious; rm /usr/local/bin/.wh.precious") == "mine\n"
+    ctl.ok("stop", "--force", "s")
+    assert ctl.start("s")("cat /usr/local/bin/.wh.precious") == "mine\n"
+
+
+def test_a_saved_root_over_a_replaced_image_gets_a_note(ctl):
+    for version, noted in [(b"1", False), (b"1", False), (b"2", True)]:
+        ctl.add_image("base", images.layout([images.busybox(images.file("version", version))]))
+        ctl.start("s", *ROOT, "--image", "base")
+        assert ("has changed" in str(ctl.result("true", "--session", "s").get("notes"))) == noted
+        ctl.ok("stop", "s")

@@ -294,11 +294,11 @@ def test_an_installation_is_shown_with_its_node_and_no_more_of_the_home(user):
     user.write("home/.nvm/versions/node/v1/bin/real-node", '#!/bin/sh\necho "own node"; . "$1"\n', 0o755)
     prefix = user.user_home / ".nvm/versions/node/v1"
     (prefix / "bin/node").symlink_to("real-node")
-    user.write(prefix / "lib/node_modules/tool/cli.js", f"#!/usr/bin/env node\nls -A {user.user_home} {prefix}\n", 0o755)
+    user.write(prefix / "lib/node_modules/tool/cli.js", f"#!/usr/bin/env node\nls -A {user.user_home}; cat {prefix}/etc/*\n", 0o755)
     user.write(prefix / "etc/npmrc", "token")
     (prefix / "bin/tool").symlink_to("../lib/node_modules/tool/cli.js")
     user.env["PATH"] = f"{user.project}/bin:{prefix}/bin:/usr/bin:/bin"
-    assert user.ok("run", "--", "tool").split() == ["own", "node", f"{user.user_home}:", ".nvm", "project", f"{prefix}:", "bin", "lib"]
+    assert user.ok("run", "--", "tool").split() == ["own", "node", ".nvm", "project"]
     # A link that a command could have planted chooses nothing.
     (user.mkdir("home/project/bin") / "planted").symlink_to(user.write("home/private/node_modules/x", "#!/bin/sh\necho ran", 0o755))
     assert user.run("run", "--", "planted").returncode == 127

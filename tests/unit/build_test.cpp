@@ -55,8 +55,7 @@ TEST(RootChanges, EachStreamIsComparedWithTheOneBefore) {
 
 TEST(RootChanges, NoStreamGetsAnEntryBelowALinkOrOutsideTheRoot) {
   const Scratch base;
-  const std::vector<std::string> paths{"/a", "/a/b", "/b",  "/a/b/c",   "/../a",
-                                       "a",  "/a/",  "//a", "/a/.wh.b", ""};
+  const std::vector<std::string> paths{"/a", "/a/b", "/b", "/a/b/c", "/../a", "a", "/a/", "//a", ""};
   std::mt19937 random(17);
   size_t accepted = 0;
   for (int round = 0; round < 3000; ++round) {
@@ -89,6 +88,14 @@ TEST(DockerIgnore, PatternsStartAtTheRootAndTheLastOneDecides) {
     EXPECT_TRUE(file.excludes(path)) << path;
   for (const char* path : {"README.md", "docs/x.md", "src/out", "# a", "b", "x.logs"})
     EXPECT_FALSE(file.excludes(path)) << path;
+}
+
+TEST(DockerIgnore, OnlyAnExceptionThatCanMatchBelowADirectoryOpensIt) {
+  const builder::IgnoreFile file("*\n!keep.log\n!s*/main/**/x\n");
+  for (const char* path : {"src", "src/main", "src/main/deep/er"})
+    EXPECT_TRUE(file.may_want_below(path)) << path;
+  for (const char* path : {"node_modules", "src/test", "keep.log"})
+    EXPECT_FALSE(file.may_want_below(path)) << path;
 }
 
 TEST(PackageSources, LoseTheirLoginsAndNothingElse) {

@@ -130,7 +130,7 @@ Words names_in(int directory, const std::string& path) {
 }
 
 std::set<std::string> foreign_paths() {
-  std::set<std::string> paths{kCacheMounts, kDpkgSettings};
+  std::set<std::string> paths{wire::kCacheMounts, kDpkgSettings};
   const std::unique_ptr<FILE, int (*)(FILE*)> table(::setmntent("/proc/self/mounts", "r"), ::endmntent);
   if (!table) throw os_error(errno, "read the mount table");
   while (const mntent* mount = ::getmntent(table.get())) paths.emplace(mount->mnt_dir);

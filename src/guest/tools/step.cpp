@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "guest/tools/tools.hpp"
+#include "wire/tree_stream.hpp"
 
 namespace ironctl::guest {
 namespace {
@@ -41,7 +42,7 @@ int run_step(const Words& words) {
   for (const std::string& cache : caches) {
     const std::string target = cache.substr(0, cache.rfind('='));
     const std::string source = request.binds[target] =
-        kCacheMounts + ("/" + cache.substr(cache.rfind('=') + 1));
+        wire::kCacheMounts + ("/" + cache.substr(cache.rfind('=') + 1));
     fs::create_directories(source);
     check(::chown(source.c_str(), user.uid, user.gid), "set the owner of the cache at", target);
     const std::vector<fs::path> made = make_missing(target);
