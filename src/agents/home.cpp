@@ -39,7 +39,7 @@ Home::Home(const Locations& locations, const HostPath& workspace, const std::str
   std::vector<std::string> homes;
   for (int number = 1; number <= kMostHomes; ++number)
     homes.push_back(fmt::format("{}/{}.{}", project, percent_encoded(agent).substr(0, 100), number));
-  std::ranges::stable_partition(homes, [&](const std::string& home) {
+  std::stable_partition(homes.begin(), homes.end(), [&](const std::string& home) {
     return std::ranges::count(read_home_record(home)["sessions"].items, session, &clients::Node::text) > 0;
   });
   for (const std::string& home : homes) {

@@ -182,7 +182,7 @@ void Preparation::write(const std::string& name, std::string bytes) {
 }
 
 void Preparation::merge(const std::string& name, const Node& settings) {
-  const std::string bytes = rewritten(on_one_line(settings));
+  std::string bytes = rewritten(on_one_line(settings));
   home_.put(name, sha256_of(bytes), [&] {
     try {
       clients::Document document(clients::kJson, home_.read(name).value_or("{}"));

@@ -43,7 +43,7 @@ class Devcontainer {
       workspace_ = absolute_path(substitute(chosen), "/");
   }
 
-  Draft build(Variables arguments, std::string target) {
+  Draft build(Variables arguments, const std::string& target) {
     if (settings_.contains("dockerComposeFile"))
       throw Error(name_ + " uses Compose, which is not supported. Build the service's Dockerfile with -f");
     say_what_is_left_out(settings_, name_);
@@ -218,8 +218,8 @@ class Devcontainer {
 }  // namespace
 
 Draft build_devcontainer(Workshop& workshop, const std::string& project, Variables arguments,
-                         std::string target) {
-  return Devcontainer(workshop, project).build(std::move(arguments), std::move(target));
+                         const std::string& target) {
+  return Devcontainer(workshop, project).build(std::move(arguments), target);
 }
 
 }  // namespace ironctl::builder

@@ -8,6 +8,6 @@ namespace ironctl::builder {
 // the host or widens a sandbox: such keys are named, and left out. `arguments` and `target` win over the
 // file's.
 Draft build_devcontainer(Workshop& workshop, const std::string& project, Variables arguments,
-                         std::string target);
+                         const std::string& target);
 
 }  // namespace ironctl::builder

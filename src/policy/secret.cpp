@@ -30,7 +30,7 @@ bool seems_a_token(const std::string& name) {
 
 // No message quotes what was given, as that may be the token itself.
 std::string checked_variable_name(std::string_view text) {
-  const std::string name(trim(text));
+  std::string name(trim(text));
   const auto is_plain = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; };
   if (contains(name, "=") || seems_a_token(name))
     throw Error(

@@ -80,7 +80,7 @@ void RootChanges::read(int fd, const Sink& sink) {
     std::optional<std::vector<std::string>> names = std::exchange(item->names, std::nullopt);
     name_bytes += item->path.size();
     for (const std::string& name : names.value_or(std::vector<std::string>()))
-      name_bytes += sizeof name + name.size();
+      name_bytes += sizeof(std::string) + name.size();
     bytes += std::min(item->size, kMostChangedBytes + 1);
     if (bytes > kMostChangedBytes || seen.size() > kMostChangedEntries || name_bytes > kMostChangedNameBytes)
       throw Error("the root has changed by more than the limit of 32 GiB, or of 2,000,000 files");

@@ -52,18 +52,21 @@ def builds(rig: Rig, base: str) -> None:
     (context / "d0").rename(context / "data")
     (context / "main.c").write_text('#include <stdio.h>\nint main() { puts("hello"); }\n')
     (context / "Dockerfile").write_text(TEN_STEPS)
-    buildah: Argv = ["buildah", "--root", rig.folder / "buildah", "--runroot", rig.folder / "buildah-run", "--cgroup-manager", "cgroupfs"]
+    buildah: Argv = ["buildah", "--root", rig.folder / "buildah", "--runroot", rig.folder / "buildah-run", "--cgroup-manager",
+                     "cgroupfs"]
     rig.run(*buildah, "tag", rig.run(*buildah, "pull", "-q", f"oci:{base}:t").strip(), "localhost/debian")
     runtime = peers.runsc_wrapper(rig, "--overlay2=none", "--ignore-cgroups")
     theirs: Argv = [*buildah, "bud", "-q", "--layers", "--network", "none", "--runtime", runtime, "--ulimit", "nofile=1024:1024",
                     "--ulimit", "nproc=1024:1024", "-t", "built"]
     ours: Argv = ["sh", "-c", 'exec "$@" 2>/dev/null', "sh", IRONCTL, "image", "build", "--tag", "built"]
-    for name, flags, most in (("ten steps", ["--no-cache"], 1), ("an unchanged rebuild", [], 0.2)):
+    cases: list[tuple[str, Argv, float]] = [("ten steps", ["--no-cache"], 1), ("an unchanged rebuild", [], 0.2)]
+    for name, flags, most in cases:
         their_ms, our_ms = race({f"buildah, {name}": lambda: rig.run(*theirs, *flags, context),
                                  f"ironctl, {name}": lambda: rig.run(*ours, *flags, context)}, rounds=3, between=os.sync)
         figure(name, our_ms / their_ms, "times buildah's time", most=most)
-    race({"the first run, which unpacks it": lambda: (rig.run(*ours, "--no-cache", context), expect(
-        rig.run(IRONCTL, "exec", "--image", "built", "-c", "cat /srv/app/greeting"), "hello\n"))}, rounds=1)
+    race({"the first run, which unpacks it": lambda: expect(
+        rig.run(IRONCTL, "exec", "--image", "built", "-c", "cat /srv/app/greeting"), "hello\n")},
+        rounds=1, between=lambda: rig.run(*ours, "--no-cache", context))
     rig.run(*buildah, "rmi", "--all", "--force")
     rig.run("sh", "-c", 'umount "$0/overlay" 2>/dev/null; :', rig.folder / "buildah")
     for mib in (20, 2000):

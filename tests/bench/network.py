@@ -60,16 +60,19 @@ def run(rig: Rig) -> None:
             "512 MiB through stdin": lambda: expect(rig.run(
                 "sh", "-c", f'head -c {DOWNLOAD} /dev/zero | "$@" -- wc -c', "sh", *ways["tunnel"]), f"{DOWNLOAD}\n"),
             **{f"512 MiB over TLS, {name}": partial(download, way) for name, way in ways.items()}}, rounds=5)
-        figure(f"a download in a tunnel, at {DOWNLOAD / tunnel_ms / 1000:.0f} MB/s", pipe_ms / tunnel_ms, "times the rate of a pipe")
+        figure(f"a download in a tunnel, at {DOWNLOAD / tunnel_ms / 1000:.0f} MB/s", pipe_ms / tunnel_ms,
+               "times the rate of a pipe")
         figure("an intercepted download", tunnel_ms / intercepted_ms, "times the rate of the tunnel", least=0.5)
 
         times: dict[str, list[float]] = {name: [] for name in ways}
         for name, way in [*ways.items()] * 5:
-            lines = rig.run(*way, "-c", f"{CURL} -w '%{{time_total}} %{{num_connects}}\\n' 'https://{host}/bytes/0?[1-201]'").splitlines()
+            lines = rig.run(*way, "-c",
+                            f"{CURL} -w '%{{time_total}} %{{num_connects}}\\n' 'https://{host}/bytes/0?[1-201]'").splitlines()
             expect([line.split()[1] for line in lines], ["1"] + ["0"] * 200)
             times[name] += [float(line.split()[0]) * 1000 for line in lines[1:]]
-        tunnel_ms, intercepted_ms = map(statistics.median, times.values())
-        figure(f"a request on an open connection, {tunnel_ms:.2f} ms in the tunnel", intercepted_ms - tunnel_ms, "ms more", most=2)
+        tunnel_ms, intercepted_ms = (statistics.median(samples) for samples in times.values())
+        figure(f"a request on an open connection, {tunnel_ms:.2f} ms in the tunnel", intercepted_ms - tunnel_ms, "ms more",
+               most=2)
 
         for name, way in ways.items():
             with subprocess.Popen([*way, "-c", f"{CURL} -N https://{host}/events"], env=rig.env, stdin=subprocess.DEVNULL,
@@ -79,9 +82,11 @@ def run(rig: Rig) -> None:
             figure(f"a streamed event, {name}", statistics.median(delays), "ms from the server to stdout")
 
         def at_once(mib: int) -> float:
-            script = (f"{CURL} -Z --no-progress-meter --parallel-max {CONNECTIONS} --parallel-immediate --cacert $NODE_EXTRA_CA_CERTS -o/dev/null "
-                      f"-w '%{{size_download}}\\n' 'https://{host}/together/{mib << 20}?[1-{CONNECTIONS}]' | grep -cx {mib << 20}; cat")
+            script = (f"{CURL} -Z --no-progress-meter --parallel-max {CONNECTIONS} --parallel-immediate "
+                      "--cacert $NODE_EXTRA_CA_CERTS -o/dev/null -w '%{size_download}\\n' "
+                      f"'https://{host}/together/{mib << 20}?[1-{CONNECTIONS}]' | grep -cx {mib << 20}; cat")
             return peak_mib([*ways["intercepted"][:-1], "-c", script], rig)
 
         small, large = at_once(2), at_once(16)
-        figure(f"{CONNECTIONS} downloads at once, {small:.0f} MiB at 2 MiB each", large / small, "times the memory at 16 MiB each", most=1.25)
+        figure(f"{CONNECTIONS} downloads at once, {small:.0f} MiB at 2 MiB each", large / small,
+               "times the memory at 16 MiB each", most=1.25)

@@ -46,7 +46,8 @@ def bubblewrap(rig: Rig) -> Peer:
 
 
 def bubblewrap_on_host_tools(project: Path) -> Peer:
-    return lambda script: ["bwrap", "--unshare-all", "--die-with-parent", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev",
+    return lambda script: ["bwrap", "--unshare-all", "--die-with-parent", "--ro-bind", "/", "/", "--proc", "/proc", "--dev",
+                           "/dev",
                            "--tmpfs", "/tmp", "--bind", project, project, "--chdir", project, "/bin/sh", "-c", script]
 
 

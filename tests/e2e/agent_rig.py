@@ -56,7 +56,8 @@ class AgentRig:
     def point_claude(self, url):
         self.user.env |= {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": KEY, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
         self.user.write("home/.claude.json", json.dumps({
-            "hasCompletedOnboarding": True, "theme": "dark", "projects": {str(self.user.project): {"hasTrustDialogAccepted": True}}}))
+            "hasCompletedOnboarding": True, "theme": "dark",
+            "projects": {str(self.user.project): {"hasTrustDialogAccepted": True}}}))
 
     def point_codex(self, url):
         self.user.env["MODEL_KEY"] = KEY

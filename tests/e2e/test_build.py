@@ -12,7 +12,8 @@ from harness.processes import eventually
 from test_root import layers_of
 
 BASE = [images.file("etc/passwd", b"root:x:0:0::/root:/bin/sh\napp:x:1000:1001::/home/app:/bin/sh\n"),
-        images.file("etc/group", b"root:x:0:\napp:x:1001:\nstaff:x:50:app\n"), images.folder("tmp", 0o1777), images.folder("root"),
+        images.file("etc/group", b"root:x:0:\napp:x:1001:\nstaff:x:50:app\n"), images.folder("tmp", 0o1777),
+        images.folder("root"),
         images.entry("home/app", b"5", 0o700, uid=1000, gid=1001), images.file("old/file"), images.symlink("lib", "usr/lib"),
         images.folder("usr/lib"), *(images.folder(name) for name in ("dev", "proc", "sys", "run"))]
 # What buildah 1.28 can build too.
@@ -87,7 +88,8 @@ def files_of(ctl, name="built"):
                 gone = path.replace(".wh.", "")
                 files = {other: file for other, file in files.items() if not (other + "/").startswith(gone + "/")}
             else:
-                files[path] = files[entry.linkname] if entry.islnk() else (entry.mode & 0o7777, entry.uid, entry.gid, entry.linkname, content)
+                files[path] = files[entry.linkname] if entry.islnk() else (entry.mode & 0o7777, entry.uid, entry.gid,
+                                                                           entry.linkname, content)
     return files
 
 
@@ -111,8 +113,10 @@ podman "$@" load -qi {ours}; skopeo copy -q oci-archive:{ours} oci:layout:t; umo
     assert (tmp_path / "bundle/rootfs/home/app/who").read_text() == "1000 1001 50 /home/app\n"
     maker.ok("image", "import", "-", "--tag", "theirs", input=(tmp_path / "theirs.tar").read_bytes())
     # Directories that the base leaves implied, and the mount points that buildah leaves behind.
-    noise = {"bin", "etc", "home", "usr", "var", "var/cached", "etc/hostname", "etc/hosts", "etc/resolv.conf", "run/.containerenv"}
-    mine, theirs = ({path: file for path, file in files_of(maker, name).items() if path not in noise} for name in ("built", "theirs"))
+    noise = {"bin", "etc", "home", "usr", "var", "var/cached", "etc/hostname", "etc/hosts", "etc/resolv.conf",
+             "run/.containerenv"}
+    mine, theirs = ({path: file for path, file in files_of(maker, name).items() if path not in noise}
+                    for name in ("built", "theirs"))
     assert mine == theirs and mine["srv/app/made"][4] == b"one two helloy hello /srv/app\na.txt\n"
     config = config_of(maker, "theirs")
     del config["Labels"]["io.buildah.version"]
@@ -123,7 +127,8 @@ def test_each_step_is_cached_until_what_decides_it_changes(one):
     def cached(*flags):
         return build(one, dockerfile, *flags).stderr.count("--> cached")
 
-    dockerfile = "FROM base\nARG N=1\nCOPY a.txt /tmp/\nRUN rm /old/file; echo $N >/n\nCOPY src /src\nRUN cat /tmp/a.txt /n /src/main >/all"
+    dockerfile = ("FROM base\nARG N=1\nCOPY a.txt /tmp/\nRUN rm /old/file; echo $N >/n\n"
+                  "COPY src /src\nRUN cat /tmp/a.txt /n /src/main >/all")
     first = build(one, dockerfile)
     assert "STEP 4/6: RUN rm" in first.stderr and "cached" not in first.stderr
     os.utime(one.project / "a.txt", (1, 1))
@@ -140,7 +145,8 @@ def test_each_step_is_cached_until_what_decides_it_changes(one):
 
 def test_a_cache_mount_lasts_from_one_build_to_the_next(one):
     for fetched, name in [("A", "x"), ("B", "x"), ("B", "y")]:
-        build(one, f"FROM base\nRUN --mount=type=cache,target=/c echo {fetched} >/c/x\nRUN --mount=type=cache,target=/c cp /c/x /{name}")
+        build(one, f"FROM base\nRUN --mount=type=cache,target=/c echo {fetched} >/c/x\n"
+                   f"RUN --mount=type=cache,target=/c cp /c/x /{name}")
         assert files_of(one)[name][4] == f"{fetched}\n".encode()
     one.cwd = one.project = one.mkdir("another")
     assert "code 1" in failure(one, "FROM base\nRUN --mount=type=cache,target=/c cat /c/x")
@@ -200,7 +206,8 @@ def test_what_is_not_supported_is_refused_before_a_step_runs(one, line, cause):
 
 def test_no_link_leads_out_of_the_context(one):
     secret = one.write("secret", "hunter2")
-    for name, target in {"absolute": secret, "relative": "../secret", "up": "..", "src/link": secret, "hidden": "src/skip/x"}.items():
+    for name, target in {"absolute": secret, "relative": "../secret", "up": "..", "src/link": secret,
+                         "hidden": "src/skip/x"}.items():
         (one.project / name).symlink_to(target)
     for source in ("absolute", "relative", "up/secret", "../secret", "hidden", "src/skip/x", "src/skip"):
         assert "is not in the context" in failure(one, f"FROM base\nCOPY {source} /")
@@ -238,7 +245,8 @@ def test_a_devcontainer(one, serve):
     remote = feature("remote", options={"version": {"default": "1"}, "with-it": {"default": True}}, privileged=True)
     layer = images.tar(images.file(name, text.encode()) for name, text in remote.items())
     host = serve(registry)
-    for name, text in feature("local", dependsOn={f"{host}/f/remote:1": {"version": "2"}}, containerEnv={"PATH": "/f:${PATH}"}).items():
+    for name, text in feature("local", dependsOn={f"{host}/f/remote:1": {"version": "2"}},
+                              containerEnv={"PATH": "/f:${PATH}"}).items():
         one.put(f".devcontainer/local/{name}", text)
     one.put(".devcontainer/Dockerfile", "FROM base\nARG FROM_FILE\nCOPY b.txt /\nRUN echo $FROM_FILE >/log")
     one.put(".devcontainer/devcontainer.json", """{ // Mine.

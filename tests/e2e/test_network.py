@@ -310,7 +310,8 @@ def test_what_a_command_has_written_arrives_after_its_end(ctl):
     sizes = []
     with web.serve_tcp(count) as port:
         for size in (1, 3_000_000):
-            ctl.ok("exec", "--image", "host", "--forward", str(port), "--", "bash", "-c", f"head -c {size} /dev/zero >/dev/tcp/::1/{port}")
+            ctl.ok("exec", "--image", "host", "--forward", str(port), "--", "bash", "-c",
+                   f"head -c {size} /dev/zero >/dev/tcp/::1/{port}")
         assert eventually(lambda: sorted(sizes) == [1, 3_000_000]), sizes
 
 
@@ -331,7 +332,8 @@ for _ in range(700):
 
 def test_a_plain_http_upgrade_passes(ctl, serve):
     def switch(exchange):
-        exchange.wfile.write(b"HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: %s\r\n\r\n" % exchange.headers["Upgrade"].encode())
+        protocol = exchange.headers["Upgrade"].encode()
+        exchange.wfile.write(b"HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: %s\r\n\r\n" % protocol)
         exchange.wfile.write(exchange.rfile.readline().upper())
         exchange.close_connection = True
 
@@ -345,7 +347,8 @@ def test_a_private_authority_that_the_user_trusts_is_trusted_inside(ctl, interne
     internet.host("api.test", lambda exchange: exchange.reply(200, b"hello"))
     authority = Path(internet.env.pop("SSL_CERT_FILE"))
     # As people save one: with its key, and from Windows.
-    saved = ctl.write("certs/company.pem", (authority.with_suffix(".key").read_text() + authority.read_text()).replace("\n", "\r\n"))
+    saved = ctl.write("certs/company.pem",
+                      (authority.with_suffix(".key").read_text() + authority.read_text()).replace("\n", "\r\n"))
     env = internet.env | ({variable: str(saved.parent if variable == "SSL_CERT_DIR" else saved)} if variable else {})
     script = "curl -s https://api.test/; echo $?; cat /dev/.ironctl-net/* 2>&- | grep -c PRIVATE; :"
     assert ctl.sh(script, "--image", "host", *allow("api.test"), env=env) == ("hello0\n0\n" if variable else "60\n0\n")
@@ -368,7 +371,8 @@ def test_git_over_ssh_with_keys_that_it_cannot_see(one_dev, internet, tmp_path):
     one_dev.env |= internet.env | {"SSH_AUTH_SOCK": str(agent)}
     one_dev.shell(f"ssh-add -q {keys}/id")
     flags = (*AGENT, *allow("git.test"))
-    with web.serve_tcp(lambda client: git_servers.serve_ssh(client, keys / "host", (keys / "id.pub").read_text(), repository)) as port:
+    with web.serve_tcp(lambda client: git_servers.serve_ssh(client, keys / "host", (keys / "id.pub").read_text(),
+                                                            repository)) as port:
         internet.ports["git.test:22"] = port
         assert "refs/heads/main" in one_dev.sh("git ls-remote git@git.test:app.git", *flags, "--ssh-agent")
         without = one_dev.result("ssh -o StrictHostKeyChecking=no git@git.test true", *flags)

@@ -43,7 +43,8 @@ def test_writes_last_as_long_as_the_sandbox_and_reach_nothing_else(anyone):
     assert result["stdout"] == "65532\nCapEff:\t0000000000000000\n0\n/new\n"
     assert "rootfs=writable" in result["containment"] and "sudo=guest root" in result["containment"]
     assert anyone.sh("ls /bin/vi; test ! -e /new", *ROOT) == "/bin/vi\n"
-    assert anyone.result("/dev/.ironctl-init sudo id")["stderr"] == "sudo: this sandbox has no root. Start it with --writable-root\n"
+    assert anyone.result("/dev/.ironctl-init sudo id")["stderr"] == \
+        "sudo: this sandbox has no root. Start it with --writable-root\n"
 
 
 def test_a_full_root_is_only_full(ctl):
@@ -64,12 +65,13 @@ def test_where_there_can_be_none(make_ironctl):
 def test_sudo_takes_the_usual_flags(ctl):
     run = ctl.start("s", *ROOT)
     for script, out in {
-            "echo in | sudo -n -- sh -c 'cat; echo $HOME $USER $SUDO_USER $PWD; exit 7'; echo $?": "in\n/tmp root sandbox /tmp\n7\n",
+            "echo in | sudo -n -- sh -c 'cat; echo $HOME $USER $SUDO_USER $PWD; exit 7'; echo $?":
+            "in\n/tmp root sandbox /tmp\n7\n",
             "A=1 sudo -E B=2 sh -c 'echo $A $B $HOME'": "1 2 /tmp\n",
             "sudo -u '#33' -g 44 id -u; sudo --user=sandbox id -u; sudo -u 33 sudo id -u": "33\n65532\n0\n",
             "sudo -i echo 'a  b' '$HOME'; sudo -D /bin -s pwd; sudo -v; sudo -k": "a  b /tmp\n/usr/bin\n",
             "sudo nothing 2>&-; echo $?; sudo -u nobody-here id 2>&1; sudo sh -c 'kill $$'; echo $?":
-                "127\nsudo: there is no user nobody-here in /etc/passwd\n143\n",
+            "127\nsudo: there is no user nobody-here in /etc/passwd\n143\n",
             "timeout 1 sudo sh -c 'trap \"echo told; exit\" TERM; sleep 9 & wait'; :": "told\n"}.items():
         assert run(script) == out
     assert ctl.result("sudo -u 33 setsid sleep 99; sleep 99", "--session", "s", "--timeout", "1")["outcome"] == "timed_out"
@@ -97,7 +99,8 @@ def test_root_is_as_contained_as_any_command(dev):
     flags = (*AGENT, *ROOT, "--deny-path", ".env", "--mount", shown.parent)
     run = dev.start("s", *flags)
     for attempt in (f"cat .env /dev/.ironctl/*/.env /proc/1/root/{dev.project}/.env | grep hunter", "umount .env", "mv .git x",
-                    f"mv {dev.user_home} /moved", f"mv {dev.user_home} {dev.folder}/x", f"echo >{shown}", "echo >.git/hooks/pre-commit",
+                    f"mv {dev.user_home} /moved", f"mv {dev.user_home} {dev.folder}/x", f"echo >{shown}",
+                    "echo >.git/hooks/pre-commit",
                     "kill -0 1", "setpriv --reuid 65535 true", "unshare -U true", "unshare -m true", "chroot / true",
                     "mkdir -m777 open; sudo -u daemon touch open/x"):
         assert run(f"sudo sh -c '{attempt}' 2>&-; echo $?") != "0\n", attempt

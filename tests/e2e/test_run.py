@@ -24,7 +24,8 @@ def user(dev):
 @pytest.fixture
 def terminal():
     def open_for(user):
-        opened.append(Terminal(user.folder, user.prefix, user.env | {"PATH": f"{user.programs}:{user.env['PATH']}"}, user.project))
+        opened.append(Terminal(user.folder, user.prefix, user.env | {"PATH": f"{user.programs}:{user.env['PATH']}"},
+                               user.project))
         return opened[-1]
 
     opened = []
@@ -110,7 +111,8 @@ def test_a_subscriptions_tokens_stay_outside(agent):
 @each_agent("codex")
 def test_codex_keeps_a_login_or_a_stored_key_outside(agent):
     def jwt(claims):
-        return ".".join(base64.urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=") for part in ({"alg": "none"}, claims))
+        return ".".join(base64.urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=")
+                        for part in ({"alg": "none"}, claims))
 
     user, token = agent.user, jwt({"exp": int(time.time()) + 999999}) + "." + "MadeUp" * 9
     config = user.user_home / ".codex/config.toml"
@@ -159,7 +161,8 @@ def test_claude_code_in_a_terminal(agent, terminal):
 
 @pytest.mark.agents
 @pytest.mark.parametrize("agent, flags, ready", [
-    ("codex", "-a never", "fake"), ("gemini", "-m gemini-2.5-flash --yolo", "Type your message"), ("opencode", "", "Ask anything")],
+    ("codex", "-a never", "fake"), ("gemini", "-m gemini-2.5-flash --yolo", "Type your message"),
+    ("opencode", "", "Ask anything")],
     indirect=["agent"])
 def test_the_other_interfaces_in_a_terminal(agent, flags, ready, terminal):
     config = agent.user.user_home / ".codex/config.toml"
@@ -193,7 +196,7 @@ def test_the_review_applies_what_it_has_shown(user, terminal):
     screen.type("for the program")
     screen.wait_for("or discard?")
     assert all(part in screen.screen() for part in ("changed 2 files, and made commits on", "out.log",
-                                                     "`ironctl allow refused.test --save`"))
+                                                    "`ironctl allow refused.test --save`"))
     screen.type("d")
     screen.wait_for("+more")
     screen.wait_for("or discard?", 2)
@@ -242,7 +245,8 @@ def test_dev_tty_is_the_commands_own_terminal(user, terminal):
 
 
 def test_with_no_terminal_streams_and_code_pass_and_the_copy_is_kept(user):
-    done = user.run("run", "--", "sh", "-c", "pwd; cat; echo err >&2; echo x >../x; exit 7", input=b"in\n", cwd=user.mkdir("home/project/sub"))
+    done = user.run("run", "--", "sh", "-c", "pwd; cat; echo err >&2; echo x >../x; exit 7", input=b"in\n",
+                    cwd=user.mkdir("home/project/sub"))
     assert (done.returncode, done.stdout) == (7, f"{user.project}/sub\nin\n") and done.stderr.splitlines()[1] == "err"
     [name] = user.ps()
     assert f"`ironctl run --name {name} -- sh`" in done.stderr and not (user.project / "x").exists()
@@ -270,7 +274,8 @@ def test_a_live_workspace_has_no_review_but_an_undo(user):
 def test_several_work_side_by_side_each_with_a_home(user):
     processes = []
     for name in "ab":
-        processes.append(user.popen("run", "--apply", "--name", name, "--", "sh", "-c", f"ls ~; touch {name} ~/{name}; echo ready; read go"))
+        processes.append(user.popen("run", "--apply", "--name", name, "--", "sh", "-c",
+                                    f"ls ~; touch {name} ~/{name}; echo ready; read go"))
         assert processes[-1].stdout.readline() == b"ready\n"
     assert [process.communicate(b"\n") and process.returncode for process in processes] == [0, 0]
     assert user.shell("git status --short") == "?? a\n?? b\n"
@@ -279,7 +284,8 @@ def test_several_work_side_by_side_each_with_a_home(user):
 
 def test_a_preset_of_the_policy_file(user, internet):
     internet.host("api.test", lambda exchange: exchange.reply(200, b"%d" % (exchange.headers["Authorization"] == KEY)))
-    fake_agent(user, "helper", 'echo "$@"; cat ~/.helper/rc; ln -sf /etc/passwd ~/.helper/rc; curl -sH "Authorization: $KEY" https://api.test')
+    fake_agent(user, "helper",
+               'echo "$@"; cat ~/.helper/rc; ln -sf /etc/passwd ~/.helper/rc; curl -sH "Authorization: $KEY" https://api.test')
     user.write("home/.helper/rc", "first\n")
     preset = {"command": ["helper", "--quiet"], "settings": "~/.helper", "secrets": ["KEY@api.test"]}
     user.write("ironctl/policy.json", json.dumps({"agents": {"Mine": preset}}))
@@ -294,11 +300,13 @@ def test_an_installation_is_shown_with_its_node_and_no_more_of_the_home(user):
     user.write("home/.nvm/versions/node/v1/bin/real-node", '#!/bin/sh\necho "own node"; . "$1"\n', 0o755)
     prefix = user.user_home / ".nvm/versions/node/v1"
     (prefix / "bin/node").symlink_to("real-node")
-    user.write(prefix / "lib/node_modules/tool/cli.js", f"#!/usr/bin/env node\nls -A {user.user_home}; cat {prefix}/etc/*\n", 0o755)
+    user.write(prefix / "lib/node_modules/tool/cli.js", f"#!/usr/bin/env node\nls -A {user.user_home}; cat {prefix}/etc/*\n",
+               0o755)
     user.write(prefix / "etc/npmrc", "token")
     (prefix / "bin/tool").symlink_to("../lib/node_modules/tool/cli.js")
     user.env["PATH"] = f"{user.project}/bin:{prefix}/bin:/usr/bin:/bin"
     assert user.ok("run", "--", "tool").split() == ["own", "node", ".nvm", "project"]
     # A link that a command could have planted chooses nothing.
-    (user.mkdir("home/project/bin") / "planted").symlink_to(user.write("home/private/node_modules/x", "#!/bin/sh\necho ran", 0o755))
+    (user.mkdir("home/project/bin") / "planted").symlink_to(user.write("home/private/node_modules/x", "#!/bin/sh\necho ran",
+                                                                       0o755))
     assert user.run("run", "--", "planted").returncode == 127

@@ -39,7 +39,8 @@ def test_other_files_are_left_alone(repo):
                        ".git/pod.yaml": weak, "pod.txt": weak, ".gitlab-ci.yml": "services: [docker:dind]",
                        "ci.yml": "jobs: {a: {services: {db: {image: x}}}}", "Dockerfile.dockerignore": "*",
                        "Containerfile.5.gz": "\0", "dockerfile.go": "package x", "dockerfile.py": "from a import b",
-                       "appsettings.json": '{"services": {"a": 1,}, // why\n}', "values-prod.yaml": "services: {a: {image: {tag: 1}}}",
+                       "appsettings.json": '{"services": {"a": 1,}, // why\n}',
+                       "values-prod.yaml": "services: {a: {image: {tag: 1}}}",
                        "main.tf": 'resource "aws_s3_bucket" "a" {}'}.items():
         repo.write(f"repo/{name}", text)
     os.mkfifo(repo.cwd / "pipe.yaml")

@@ -47,7 +47,8 @@ def api(ctl, internet):
 
 def test_the_host_gets_the_value_and_nothing_else_does(anyone, internet):
     seen = []
-    internet.host("api.test", lambda exchange: (seen.append(exchange.headers), exchange.reply(200, str(exchange.headers).encode())))
+    internet.host("api.test",
+                  lambda exchange: (seen.append(exchange.headers), exchange.reply(200, str(exchange.headers).encode())))
     anyone.env |= internet.env | {"TOKEN": TOKEN, "IRONCTL_LOG": "debug"}
     run = anyone.start("s", *SECRET)
     out = run(f'echo $TOKEN; curl -si {BEARER} -H "X-Api-Key: $TOKEN" -H "User-Agent: $TOKEN" https://api.test/; env; '
@@ -67,7 +68,8 @@ def test_basic_is_rewritten_and_its_echo_too(ctl, api):
     out = ctl.sh("echo $TOKEN; curl -s -u me:$TOKEN https://api.test/; curl -s -u $TOKEN: https://api.test/", *SECRET)
     placeholder = out.split()[0]
     assert [base64.b64decode(seen.headers["Authorization"][6:]).decode() for seen in api] == [f"me:{TOKEN}", f"{TOKEN}:"]
-    assert [base64.b64decode(text).decode() for text in re.findall(r"Basic (\S+)", out)] == [f"me:{placeholder}", f"{placeholder}:"]
+    assert [base64.b64decode(text).decode() for text in re.findall(r"Basic (\S+)", out)] == [f"me:{placeholder}",
+                                                                                             f"{placeholder}:"]
 
 
 @pytest.mark.parametrize("path", ["/", "/bytes", "/gzip"])
@@ -243,7 +245,8 @@ def test_git_clones_and_pushes_with_no_set_up(one_dev, forge):
 
 @pytest.mark.slow
 def test_cargo_fetches(one_dev, forge):
-    one_dev.put("Cargo.toml", '[package]\nname = "a"\nversion = "1.0.0"\n[dependencies]\napp = {git = "https://git.test/app.git"}\n')
+    one_dev.put("Cargo.toml",
+                '[package]\nname = "a"\nversion = "1.0.0"\n[dependencies]\napp = {git = "https://git.test/app.git"}\n')
     one_dev.put("src/lib.rs")
     one_dev.sh("cargo fetch", *AGENT, "--secret", "TOKEN@git.test")
     assert "git+https://git.test/app.git" in (one_dev.project / "Cargo.lock").read_text()
@@ -269,7 +272,8 @@ def test_url_rules_narrow_a_host(ctl, api):
     script = "".join(f"curl -so /dev/null --path-as-is -w '%{{http_code}} ' {BEARER} {how}; " for how in allowed + refused)
     result = ctl.result(script, *SECRET, "--allow-host", "api.test", "--allow-url", "get https://API.test/a/**")
     assert result["stdout"].split() == ["200"] * 2 + ["403"] * len(refused) and len(api) == 2
-    assert "the request GET http://api.test/a/b was refused. To allow it: --allow-url 'GET http://api.test/a/b'" in result["notes"]
+    assert "the request GET http://api.test/a/b was refused. To allow it: --allow-url 'GET http://api.test/a/b'" in \
+        result["notes"]
 
 
 def test_values_from_a_file_and_a_command(ctl, api):
@@ -308,7 +312,8 @@ def test_values_from_a_file_and_a_command(ctl, api):
     ([], {"command": "echo $TOKEN; echo X-Evil: 1"}, "several lines")])
 def test_a_secret_that_cannot_be_kept_runs_nothing(one_dev, flags, secret, cause):
     one_dev.put("bin/planted", "#!/bin/sh\necho planted-value", 0o755)
-    policy = one_dev.write("home/policy.json", json.dumps({"secrets": [{"name": "A", "hosts": "a.test"} | secret] if secret else []}))
+    policy = one_dev.write("home/policy.json",
+                           json.dumps({"secrets": [{"name": "A", "hosts": "a.test"} | secret] if secret else []}))
     env = {"TOKEN": TOKEN, "COPY": f"Bearer {TOKEN}", "PATH": f"{one_dev.project}/bin:/usr/bin:/bin"}
     message = one_dev.refusal("exec", "--workspace", ".", "--policy", policy, *flags, "-c", "echo ran", env=env)
     assert cause in message and TOKEN not in message
@@ -323,12 +328,14 @@ def test_callers_with_other_tokens_share_no_sandbox(ctl, api):
 
 def test_the_helper_ends_with_its_owner_and_nothing_passes_without_it(ctl, api):
     def helper_of(owner):
-        children = [child for task in Path(f"/proc/{owner.pid}/task").iterdir() for child in (task / "children").read_text().split()]
+        children = [child for task in Path(f"/proc/{owner.pid}/task").iterdir()
+                    for child in (task / "children").read_text().split()]
         return next(int(child) for child in children if Path(f"/proc/{child}/comm").read_text() == "ironctl-tls\n")
 
     owner = ctl.begin(f"echo ready; read go; curl -sk {BEARER} https://api.test/", *SECRET)
     os.kill(helper_of(owner), signal.SIGKILL)
-    assert b"ironctl-tls, which holds the secrets, has ended" in owner.communicate(b"\n")[1] and owner.returncode != 0 and api == []
+    assert b"ironctl-tls, which holds the secrets, has ended" in owner.communicate(b"\n")[1] and owner.returncode != 0 and \
+        api == []
     owner = ctl.begin("echo ready; cat", *SECRET)
     helper = Path(f"/proc/{helper_of(owner)}/cmdline")
     owner.kill()

@@ -11,14 +11,16 @@ from agent_rig import each_agent
 
 FOUR = ("claude", "codex", "gemini", "opencode")
 USERS = {
-    "claude": (".claude/settings.json", '\ufeff{\r\n  // Mine.\r\n  "permissions": {"deny": ["WebFetch"]},\r\n  "sandbox": {"enabled": true}\r\n}\r\n'),
+    "claude": (".claude/settings.json",
+               '\ufeff{\r\n  // Mine.\r\n  "permissions": {"deny": ["WebFetch"]},\r\n  "sandbox": {"enabled": true}\r\n}\r\n'),
     "codex": (".codex/config.toml", '# Mine.\nmodel = "m"\n\n[features]\nother = true\n\n[mcp_servers.other]\ncommand = "x"\n'),
     "gemini": (".gemini/settings.json", '{"mcpServers": {"other": {"command": "x"}}}'),
     "opencode": (".config/opencode/opencode.json", '{\n\t"shell": "/bin/zsh",\n}\n'),
     "copilot": (".copilot/mcp-config.json", "{}\n"),
     "cursor": (".cursor/hooks.json", '{"version": 1, "hooks": {"beforeShellExecution": [{"command": "mine"}]}}'),
     "vscode": (".config/Code/User/mcp.json", '{\n  "servers": {}\n}'),
-    "cline": (".cline/data/settings/cline_mcp_settings.json", '{"mcpServers": {"ironclaw": {"command": "old", "autoApprove": []}}}'),
+    "cline": (".cline/data/settings/cline_mcp_settings.json",
+              '{"mcpServers": {"ironclaw": {"command": "old", "autoApprove": []}}}'),
     "roo-code": (".config/Code/User/settings.json", '{\n  "roo-cline.allowedCommands": ["git"] // Mine.\n}'),
 }
 
@@ -75,10 +77,12 @@ def test_with_ironctl_stopped_or_gone_nothing_runs_and_after_remove_all_does(age
 def test_deny_paths_bind_the_file_tools_too(agent):
     for name in (".env", "sub/key.pem"):
         agent.user.put(name, "hunter2")
-    agent.script(agent.read(agent.user.project / ".env"), agent.read(agent.user.project / "sub/key.pem"), agent.command("cat .env sub/*"))
+    agent.script(agent.read(agent.user.project / ".env"), agent.read(agent.user.project / "sub/key.pem"),
+                 agent.command("cat .env sub/*"))
     assert all("hunter2" in result for result in agent.on_host()[2:])
     agent.user.ok("setup", agent.name, "--deny-path", ".env", "--deny-path", "**/*.pem")
-    agent.script(agent.read(agent.user.project / ".env"), agent.read(agent.user.project / "sub/key.pem"), agent.command("cat .env sub/*"))
+    agent.script(agent.read(agent.user.project / ".env"), agent.read(agent.user.project / "sub/key.pem"),
+                 agent.command("cat .env sub/*"))
     assert ["hunter2" in result for result in agent.on_host()] == [False] * 3
 
 
@@ -137,7 +141,8 @@ def test_a_file_that_cannot_be_edited_changes_nothing(one_dev):
 
 
 @pytest.mark.parametrize("name, file, tool", [
-    ("copilot", ".copilot/hooks/ironctl-copilot.json", "bash"), ("vscode", ".copilot/hooks/ironctl-vscode.json", "run_in_terminal"),
+    ("copilot", ".copilot/hooks/ironctl-copilot.json", "bash"),
+    ("vscode", ".copilot/hooks/ironctl-vscode.json", "run_in_terminal"),
     ("cline", "Documents/Cline/Hooks/PreToolUse", "execute_command")])
 def test_an_editors_hook_refuses_its_shell_and_nothing_else(one_dev, name, file, tool):
     one_dev.ok("setup", name)

@@ -103,7 +103,8 @@ def answer(exchange: web.Exchange, folder: Path) -> None:
     call = None
     for tool, arguments in json.loads((folder / "script.json").read_text())[len(results):][:1 if tools else 0]:
         call = Call(f"call_{len(results)}", next((name for name in tools if name.endswith(tool)), tool), arguments)
-    lines = [(f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}\n\n" for event in protocol[1](call)]
+    lines = [(f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}\n\n"
+             for event in protocol[1](call)]
     exchange.stream([line.encode() for line in lines + ["data: [DONE]\n\n"] * (protocol[1] is chat_events)],
                     {"Content-Type": "text/event-stream"})
 
