@@ -4,8 +4,10 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <future>
+#include <thread>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -23,16 +25,16 @@ void copy_keeping_holes(const Fd& from, const Fd& to, const FileStatus& status, 
   check(::ftruncate(to.get(), status.st_size), "copy", path);
 }
 
-// Two of these walk the same tree. Each makes the directories, and fills every other one.
+// Several of these walk the same tree. Each makes the directories, and fills its share of them.
 class Copier {
  public:
-  Copier(const TreePlace& source, size_t share)
-      : source_(source), share_(share), owner_(status_of(open_dir(source.root))) {}
+  Copier(const TreePlace& source, size_t share, size_t shares)
+      : source_(source), share_(share), shares_(shares), owner_(status_of(open_dir(source.root))) {}
 
   void copy_directory(const Fd& from, const Fd& to, const std::string& prefix, size_t depth) {
     if (depth > kMaxTreeDepth)
       throw Error(quote(prefix) + " is nested too deeply to copy. Hide it with --deny-path");
-    const bool mine = std::hash<std::string>()(prefix) % 2 == share_;
+    const bool mine = std::hash<std::string>()(prefix) % shares_ == share_;
     if (mine) give_to_owner(to.get(), ".");
     for (const auto& [name, listed_as_directory] : list_dir_with_kinds(from.get())) {
       const std::string path = prefix + name;
@@ -88,6 +90,7 @@ class Copier {
 
   const TreePlace& source_;
   size_t share_;
+  size_t shares_;
   FileStatus owner_;
   bool reflinks_ = true;
 };
@@ -134,12 +137,14 @@ void make_copy(const WorkspaceCopy& copy, const Locations& locations, const std:
   try {
     TreePlace source = TreePlace::of_workspace(copy.workspace, locations);
     for (const HostPath& path : hidden) source.hide(path);
+    const size_t shares = std::clamp(std::thread::hardware_concurrency(), 2U, 8U);
     const auto copy_share = [&](size_t share) {
-      Copier(source, share).copy_directory(open_dir(source.root), open_dir(copy.tree()), "", 0);
+      Copier(source, share, shares).copy_directory(open_dir(source.root), open_dir(copy.tree()), "", 0);
     };
-    auto other = std::async(std::launch::async, copy_share, 1);
-    copy_share(0);
-    other.get();
+    std::vector<std::future<void>> copiers;
+    for (size_t share = 0; share < shares; ++share)
+      copiers.push_back(std::async(std::launch::async, copy_share, share));
+    for (std::future<void>& copier : copiers) copier.get();
     if (!source.repository.empty() && !source.hidden.contains(".git")) detach_repository(source, copy.tree());
     replace_file(WorkspaceCopy::time_mark(copy.tree()), "");
 

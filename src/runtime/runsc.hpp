@@ -39,7 +39,8 @@ class Runsc {
     bool rootless = false;
     // Lets gVisor cache the mounts, which is much faster and would miss the host's edits.
     bool mounts_immutable = false;
-    size_t mount_count = 0;
+    // One mount is cached, and gains most from a large cache.
+    bool has_exclusive_mount = false;
     uint64_t open_files = UINT64_MAX;  // the most that runsc may have
     bool raw_sockets = false;
     bool writable_root = false;

@@ -105,7 +105,7 @@ Runsc::Run SandboxPlan::runsc_run(const std::string& bundle, const std::string& 
           .name = name,
           .rootless = host.ids.rootless(),
           .mounts_immutable = !has_covers && std::ranges::all_of(host.root.mounts, &Mount::immutable),
-          .mount_count = host.root.mounts.size() + host.root.private_mounts.size(),
+          .has_exclusive_mount = policy.has_exclusive_copy(),
           .open_files = host.open_files,
           .raw_sockets = redirects(),
           .writable_root = !root_read_only};
