@@ -99,7 +99,7 @@ custom_target(
   install_dir: libexec,
 )
 
-install_data('docs/policy.schema.json')
+install_data('docs/openapi.json', 'docs/policy.schema.json')
 subdir('man')
 subdir('packaging')
 if get_option('tests')

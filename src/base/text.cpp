@@ -5,6 +5,7 @@
 #include <sys/random.h>
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 #include <memory>
 #include <numeric>
@@ -116,6 +117,16 @@ std::string valid_utf8(std::string_view bytes) {
     bytes.remove_prefix(std::max<size_t>(length, 1));
   }
   return text;
+}
+
+std::string_view whole_characters(std::string_view bytes) {
+  for (size_t back = 1; back <= std::min<size_t>(3, bytes.size()); ++back) {
+    // A first byte has as many leading ones as its character has bytes, and the others have one.
+    const auto length =
+        static_cast<size_t>(std::countl_one(static_cast<uint8_t>(bytes[bytes.size() - back])));
+    if (length != 1) return bytes.substr(0, bytes.size() - (length > back ? back : 0));
+  }
+  return bytes;
 }
 
 std::string printable(std::string_view bytes, std::string_view kept) {

@@ -17,6 +17,9 @@ inline bool contains(std::string_view text, std::string_view part) {
 
 // Each byte that is no part of a well-formed character becomes U+FFFD.
 std::string valid_utf8(std::string_view bytes);
+// Without a character that is cut off at the end.
+std::string_view whole_characters(std::string_view bytes);
+
 // Safe on a terminal: control characters are spelled out, except those in `kept`.
 std::string printable(std::string_view bytes, std::string_view kept = {});
 // Somebody's input inside a message: in quotes, printable, and cut if long.

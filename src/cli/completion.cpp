@@ -55,7 +55,9 @@ std::string choices_in(std::string_view text, char separator) {
 std::string values_of(const Option& option) {
   const std::string& kind = option.value_name.empty() ? option.name : option.value_name;
   if (kind == "DIR") return ":directories\n";
-  if (kind == "FILE" || kind == "PATH" || kind.starts_with("SRC")) return ":files\n";
+  if (kind == "FILE" || kind == "PATH" || kind == "SOURCE" || kind == "DESTINATION" ||
+      kind.starts_with("SRC"))
+    return ":files\n";
   return contains(kind, "|") ? choices_in(kind, '|') : choices_in(option.help, ',');
 }
 

@@ -7,9 +7,11 @@
 #include "base/files.hpp"
 #include "base/locations.hpp"
 #include "base/text.hpp"
+#include "base/url.hpp"
 #include "cli/mcp_serve.hpp"
 #include "cli/output.hpp"
 #include "cli/policy_flags.hpp"
+#include "http/clients_file.hpp"
 #include "http/remote_tools.hpp"
 #include "http/service.hpp"
 #include "mcp/stdio_server.hpp"
@@ -22,17 +24,18 @@ namespace {
 // Empty if the variable is not set.
 std::string token_in(const std::string& variable) {
   const std::optional<std::string> value = environment_variable(variable.c_str());
-  if (!value) return {};
-  // The line ending of a file that it was read from is no part of it.
-  std::string token(trim(*value));
-  const auto fits_a_header = [](char letter) { return letter >= ' ' && letter <= '~'; };
-  if (token.empty() || token.size() > 8 * kKiB || !std::all_of(token.begin(), token.end(), fits_a_header))
-    throw Error(fmt::format("the token ({}) must be 1 to 8192 printable ASCII characters", variable));
-  return token;
+  return value ? http::checked_token(*value, fmt::format("the token ({})", variable)) : "";
 }
 
-std::unique_ptr<mcp::Tools> make_remote_tools(const Arguments& arguments, const std::string& url) {
-  for (const Option& option : with_policy_options({{"--warm"}, {"--session-idle"}})) {
+std::shared_ptr<mcp::Tools> make_remote_tools(const Arguments& arguments, const std::string& given_url) {
+  for (const Option& option : with_policy_options({{"--warm"},
+                                                   {"--session-idle"},
+                                                   {"--max-sessions"},
+                                                   {"--budget-memory"},
+                                                   {"--budget-cpus"},
+                                                   {"--clients"},
+                                                   {"--peer"},
+                                                   {"--replica"}})) {
     if (!arguments.has(option.name) || option.name == "--image" || option.name == "--timeout") continue;
     throw Error(fmt::format("a thin client cannot enforce {}. Set it on the server, and leave it out here",
                             option.name));
@@ -42,35 +45,41 @@ std::unique_ptr<mcp::Tools> make_remote_tools(const Arguments& arguments, const 
   // Not quoted, in case it is the token itself.
   if (token.empty() && arguments.has("--token-env"))
     throw Error("the variable that --token-env names is not set. Put the server's token in it");
-  http::ControlPlane server(url, token, variable);
+  const std::string url = http::checked_server_url(
+      given_url, "the control plane's URL (--controlplane or IRONCLAW_CONTROLPLANE_URL)");
+  Policy defaults;
+  defaults.image = arguments.value("--image").value_or("");
+  if (const auto timeout = arguments.value("--timeout")) assign(defaults, {"timeout", *timeout, "--timeout"});
+  auto tools = std::make_shared<http::RemoteTools>(url, token, variable, std::move(defaults));
   if (const auto address = arguments.value("--http")) {
-    if (server.is_on_loopback_at(http::Address::parse(*address).port))
+    if (tools->is_on_loopback() &&
+        Url(url).part(CURLUPART_PORT) == std::to_string(http::Address::parse(*address).port))
       throw Error(
           "this server would send each call to itself. Unset IRONCLAW_CONTROLPLANE_URL, and leave out "
           "--controlplane");
   }
-  if (!token.empty() && server.crosses_network_in_clear())
+  if (!token.empty() && !tools->is_on_loopback() && url.starts_with("http:"))
     remark("the token and the commands cross the network unencrypted. Prefer an https URL");
-
-  Policy defaults;
-  defaults.image = arguments.value("--image").value_or("");
-  if (const auto timeout = arguments.value("--timeout")) assign(defaults, {"timeout", *timeout, "--timeout"});
-  return std::make_unique<http::RemoteTools>(std::move(server), std::move(defaults));
+  return tools;
 }
 
 http::ServiceOptions service_options(const Arguments& arguments, const std::string& address) {
   http::ServiceOptions options{
       .address = http::Address::parse(address),
       .token = token_in(kAuthTokenVariable),
+      .clients_file = arguments.has("--clients") ? typed_path(arguments.values("--clients").at(0)) : "",
       .server_names = arguments.values("--server-name"),
       .drain_delay = std::chrono::seconds(arguments.integer("--drain-delay", 2, 0, 600)),
+      .drain_sessions = std::chrono::seconds(arguments.integer("--drain-sessions", 0, 0, 86400)),
       .drain_timeout = std::chrono::seconds(arguments.integer("--drain-timeout", 630, 0, 86400)),
+      .peers = arguments.values("--peer"),
+      .replica = replica_number(arguments).value_or(0),
       .relays = control_plane_url(arguments).has_value(),
       .log = remark,
   };
   // No program that the server starts has any use for it.
   ::unsetenv(kAuthTokenVariable);
-  if (options.token.empty() && !options.address.is_loopback()) {
+  if (options.token.empty() && options.clients_file.empty() && !options.address.is_loopback()) {
     throw Error(
         fmt::format("anybody who reaches {} could run commands. Set {} or --auth-token, or listen on :PORT",
                     quote(address), kAuthTokenVariable));
@@ -90,10 +99,10 @@ int run_serve(const Arguments& arguments) {
   std::optional<http::ServiceOptions> options;
   if (const auto address = arguments.value("--http")) options = service_options(arguments, *address);
   const auto url = control_plane_url(arguments);
-  const std::unique_ptr<mcp::Tools> tools =
+  const std::shared_ptr<mcp::Tools> tools =
       url ? make_remote_tools(arguments, *url) : make_sandbox_tools(arguments);
   mcp::CallQueue queue = make_call_queue(arguments);
-  options ? http::serve(*tools, queue, signals, *options) : mcp::serve_stdio(*tools, queue, signals);
+  options ? http::serve(tools, queue, signals, *options) : mcp::serve_stdio(*tools, queue, signals);
   return 0;
 }
 

@@ -35,6 +35,7 @@ std::string describe(const Json& entry) {
       fmt::format("{}  {}  {}  {} {}  {}", text_member(entry, "time"), text_member(entry, "name"),
                   text_member(entry, "image"), text_member(entry, "outcome"),
                   member(entry, "exit_code").dump(), text_member(entry, "command"));
+  if (entry.contains("client")) line += "  client " + text_member(entry, "client");
   for (const char* kind : {"reached", "refused"}) {
     if (const Json& hosts = member(entry, std::string("hosts_") + kind); !hosts.empty())
       line += fmt::format("  {} {}", kind, hosts.dump());

@@ -61,6 +61,7 @@ int main(int argc, char** argv) {
       ps_command(),
       stats_command(),
       logs_command(),
+      cp_command(),
       diff_command(),
       apply_command(),
       quarantine_ls_command(),

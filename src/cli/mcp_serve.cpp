@@ -18,10 +18,14 @@ namespace {
 std::vector<Option> http_options() {
   return {{"--auth-token", "TOKEN",
            fmt::format("The Bearer token that clients must send ({})", kAuthTokenVariable)},
+          {"--clients", "FILE", "Each client's tokens, profile and quota. It is read again when it changes"},
+          {"--peer", "URL", "Each replica of this service in order, this one included", true},
+          {"--replica", "N", "Which of those this one is, from 0; or a name that ends in -N"},
           {"--tls-cert", "FILE", "Serve HTTPS with this PEM certificate chain"},
           {"--tls-key", "FILE", "The certificate's PEM key"},
           {"--server-name", "NAME", "A host name by which clients may call the server", true},
           {"--drain-delay", "SECONDS", "How long new calls are still taken after SIGTERM (2)"},
+          {"--drain-sessions", "SECONDS", "How long it goes on after SIGTERM while it has sessions (0)"},
           {"--drain-timeout", "SECONDS", "When calls are killed after SIGTERM (630)"}};
 }
 
@@ -43,14 +47,30 @@ std::vector<Option> http_options() {
   replace_process(argv);
 }
 
-// A caller must not read the server's key, nor choose the one that it next starts with.
-Policy with_tls_files_covered(Policy policy, const Arguments& arguments) {
-  for (const char* flag : {"--tls-cert", "--tls-key"}) {
-    if (const auto path = arguments.value(flag)) policy.source_files.push_back(typed_path(*path));
+// A caller must not read the server's key or tokens, nor choose those that it next starts with.
+Policy with_server_files_covered(Policy policy, const Arguments& arguments) {
+  for (const std::string flag : {"--tls-cert", "--tls-key", "--clients"}) {
+    const auto path = arguments.value(flag);
+    if (path) policy.source_files.push_back(typed_path(*path));
+    if (path && flag != "--tls-cert") policy.deny_paths.push_back(as_pattern(typed_path(*path)));
   }
-  if (const auto key = arguments.value("--tls-key"))
-    policy.deny_paths.push_back(as_pattern(typed_path(*key)));
   return policy;
+}
+
+mcp::Resources capacity_from(const Arguments& arguments) {
+  mcp::Resources capacity = mcp::Resources::unlimited();
+  capacity.sessions = arguments.integer("--max-sessions", mcp::kUsualMaxSessions, 0, 4096);
+  for (const std::string flag : {"--budget-memory", "--budget-cpus"}) {
+    const auto value = arguments.value(flag);
+    try {
+      if (value && flag == "--budget-memory") capacity.memory = parse_size(*value, kMiB, 1024 * 1024 * kGiB);
+      if (value && flag == "--budget-cpus")
+        capacity.millicpus = mcp::to_millicpus(parse_number(*value, 0.01, 65536));
+    } catch (const Error& error) {
+      throw error.within(flag);
+    }
+  }
+  return capacity;
 }
 
 int run_serve(const Arguments& arguments) {
@@ -62,7 +82,7 @@ int run_serve(const Arguments& arguments) {
     throw Error("--token-env is for the thin client. Add --controlplane URL, or leave it out");
   if (arguments.has("--http") || control_plane_url(arguments)) become_http_helper(arguments);
   SignalReader signals{SIGINT, SIGTERM, SIGHUP};
-  const std::unique_ptr<mcp::Tools> tools = make_sandbox_tools(arguments);
+  const std::shared_ptr<mcp::Tools> tools = make_sandbox_tools(arguments);
   mcp::CallQueue queue = make_call_queue(arguments);
   mcp::serve_stdio(*tools, queue, signals);
   return 0;
@@ -75,13 +95,34 @@ std::optional<std::string> control_plane_url(const Arguments& arguments) {
                                          : environment_variable("IRONCLAW_CONTROLPLANE_URL");
 }
 
-std::unique_ptr<mcp::Tools> make_sandbox_tools(const Arguments& arguments) {
+std::optional<size_t> replica_number(const Arguments& arguments) {
+  const size_t peers = arguments.values("--peer").size();
+  if (peers == 0 && !arguments.has("--replica")) return std::nullopt;
+  const std::string name = arguments.value("--replica").value_or("");
+  const std::optional<uint64_t> number = to_integer(name.substr(name.rfind('-') + 1));
+  if (number && *number < peers && !name.starts_with('-')) return number;
+  throw Error(
+      fmt::format("--replica must say which of the {} --peer URLs is this server's, counting from 0. Give "
+                  "every replica the "
+                  "same list, with itself in it",
+                  peers));
+}
+
+std::shared_ptr<mcp::Tools> make_sandbox_tools(const Arguments& arguments) {
   // Left to itself glibc raises this, and each thread then keeps the large buffers of its past calls.
   ::mallopt(M_MMAP_THRESHOLD, 128 * kKiB);
-  const PoolSize warm{arguments.integer("--warm", 2, 0, 64), arguments.integer("--warm", 8, 0, 64)};
-  const std::chrono::seconds session_idle(arguments.integer("--session-idle", 1800, 1, 604800));
-  return std::make_unique<mcp::SandboxTools>(with_tls_files_covered(policy_from(arguments), arguments), warm,
-                                             session_idle);
+  const auto policy_for = [arguments](const std::string& profile) {
+    PolicyRequest request = policy_request_from(arguments);
+    if (!profile.empty()) request.profile = {"profile", profile, "profile"};
+    return with_server_files_covered(resolve_policy(request, Locations::from_environment()), arguments);
+  };
+  auto site = std::make_shared<mcp::Site>(mcp::Site::Options{
+      .policy_for = policy_for,
+      .warm = {arguments.integer("--warm", 2, 0, 64), arguments.integer("--warm", 8, 0, 64)},
+      .session_idle_limit = std::chrono::seconds(arguments.integer("--session-idle", 1800, 1, 604800)),
+      .capacity = capacity_from(arguments),
+      .replica = replica_number(arguments)});
+  return std::make_shared<mcp::SandboxTools>(std::move(site), mcp::Tenant());
 }
 
 mcp::CallQueue make_call_queue(const Arguments& arguments) {
@@ -96,6 +137,9 @@ Subcommand mcp_serve_command(int (*run)(const Arguments&)) {
       {"--warm", "N", "Sandboxes to keep booted (2, and up to 8 after a burst)"},
       {"--max-calls", "N", "Calls that run at once (8)"},
       {"--max-waiting", "N", "Calls that may wait for their turn (128; with --http, 32)"},
+      {"--max-sessions", "N", "Sessions that may run at once (8)"},
+      {"--budget-memory", "SIZE", "What the limits of all sandboxes may add up to"},
+      {"--budget-cpus", "N", "The same for the CPUs of running commands"},
       {"--session-idle", "SECONDS", "When an unused session expires (1800)"},
       {"--controlplane", "URL", "Send each call to this server (IRONCLAW_CONTROLPLANE_URL)"},
       {"--token-env", "VAR", "The variable that holds that server's token (IRONCLAW_API_TOKEN)"},

@@ -15,7 +15,9 @@ Subcommand mcp_serve_command(int (*run)(const Arguments&));
 
 // From the flag or the variable. If there is one, this is a thin client.
 std::optional<std::string> control_plane_url(const Arguments& arguments);
-std::unique_ptr<mcp::Tools> make_sandbox_tools(const Arguments& arguments);
+// This server's place among the --peer URLs, if it has any.
+std::optional<size_t> replica_number(const Arguments& arguments);
+std::shared_ptr<mcp::Tools> make_sandbox_tools(const Arguments& arguments);
 mcp::CallQueue make_call_queue(const Arguments& arguments);
 
 }  // namespace ironctl::cli

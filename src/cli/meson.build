@@ -6,6 +6,7 @@ cli_lib = static_library(
   'cli',
   'agent_shell.cpp',
   'allow.cpp',
+  'cp.cpp',
   'doctor.cpp',
   'edit_output.cpp',
   'exec.cpp',

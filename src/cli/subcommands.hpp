@@ -6,6 +6,7 @@ namespace ironctl::cli {
 
 Subcommand agent_shell_command();
 Subcommand allow_command();
+Subcommand cp_command();
 Subcommand doctor_command();
 Subcommand exec_command();
 Subcommand mcp_install_command();

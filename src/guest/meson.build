@@ -36,6 +36,7 @@ guest_sources = files(
   'tools/delegate.cpp',
   'tools/dispatch.cpp',
   'tools/export_files.cpp',
+  'tools/file.cpp',
   'tools/load.cpp',
   'tools/step.cpp',
   'tools/sudo.cpp',

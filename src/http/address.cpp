@@ -84,6 +84,16 @@ Fd Address::listen() const {
   return socket;
 }
 
+std::string source_of(int socket) {
+  sockaddr_storage address{};
+  socklen_t size = sizeof address;
+  ::getpeername(socket, reinterpret_cast<sockaddr*>(&address), &size);
+  const auto& four = reinterpret_cast<const sockaddr_in&>(address).sin_addr;
+  const auto& six = reinterpret_cast<const sockaddr_in6&>(address).sin6_addr;
+  if (address.ss_family == AF_INET) return {reinterpret_cast<const char*>(&four), sizeof four};
+  return {reinterpret_cast<const char*>(&six), IN6_IS_ADDR_V4MAPPED(&six) ? sizeof six : sizeof six / 2};
+}
+
 void ignore_new_connections(const Fd& listener) {
   constexpr uint32_t kFlagsOffset = 13;
   std::array<sock_filter, 4> drop_syn{{BPF_STMT(BPF_LD | BPF_B | BPF_ABS, kFlagsOffset),

@@ -32,6 +32,9 @@ struct Address {
   [[nodiscard]] Fd listen() const;
 };
 
+// Who is at the other end, as bytes: an IPv4 address, or an IPv6 network of 64 bits.
+std::string source_of(int socket);
+
 // From now on the listener ignores attempts to connect, while those under way complete. Closing it at
 // once would reset them after their requests were sent, which no load balancer dares to retry.
 void ignore_new_connections(const Fd& listener);

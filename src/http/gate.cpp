@@ -1,8 +1,6 @@
 #include "http/gate.hpp"
 
 #include <fmt/core.h>
-#include <openssl/crypto.h>
-#include <openssl/sha.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,13 +13,8 @@
 namespace ironctl::http {
 namespace {
 
-// Digests are compared, so that the time tells nothing of the length either.
-std::string digest_of(std::string_view token) {
-  std::string digest(SHA256_DIGEST_LENGTH, '\0');
-  SHA256(reinterpret_cast<const unsigned char*>(token.data()), token.size(),
-         reinterpret_cast<unsigned char*>(digest.data()));
-  return digest;
-}
+// No flood of guesses finds a token this long, so none may keep its holder out.
+constexpr size_t kUnguessableToken = 32;
 
 void require_known_callers() {
   const Fd listener = listen_on_loopback(0);
@@ -39,25 +32,25 @@ void require_known_callers() {
 }  // namespace
 
 // The names of a server on another address are unknown unless given, and a token guards it.
-Gate::Gate(const Address& address, const std::string& token, const std::vector<std::string>& server_names)
-    : token_digest_(token.empty() ? "" : digest_of(token)),
-      checks_host_(address.is_loopback() || !server_names.empty()) {
+Gate::Gate(const Address& address, Clients& clients, Metrics& metrics,
+           const std::vector<std::string>& server_names)
+    : clients_(clients), metrics_(metrics), checks_host_(address.is_loopback() || !server_names.empty()) {
   for (const std::string& name : server_names) {
     server_names_.push_back(Authority::parse(name).host);
     if (server_names_.back().empty() || name.find_first_of("/* ") != std::string::npos)
       throw Error(
           fmt::format("--server-name {} is no host name. Write it as sandbox.example.com", quote(name)));
   }
-  if (token.empty()) require_known_callers();
+  if (!clients.need_tokens()) require_known_callers();
 }
 
 std::optional<Response> Gate::check_user(const Request& request) const {
-  if (!token_digest_.empty() || owner_of_other_end(request.socket) == ::geteuid()) return std::nullopt;
+  if (clients_.need_tokens() || owner_of_other_end(request.socket) == ::geteuid()) return std::nullopt;
   return error_response(403, "this server has no token, so it serves only the user who started it");
 }
 
-std::optional<Response> Gate::check_all(const Request& request) const {
-  if (auto refusal = check_user(request)) return refusal;
+std::variant<Response, std::shared_ptr<Client>> Gate::admit(const Request& request) {
+  if (auto refusal = check_user(request)) return *refusal;
   const Authority host = Authority::parse(request.header("host").value_or(""));
   if (checks_host_ && !is_known(host.host)) {
     return error_response(403,
@@ -67,7 +60,29 @@ std::optional<Response> Gate::check_all(const Request& request) const {
   }
   if (const auto origin = request.header("origin"); origin && !is_own_origin(*origin, host))
     return error_response(403, fmt::format("web pages of {} may not call this server", quote(*origin)));
-  if (token_digest_.empty() || is_authorised(request)) return std::nullopt;
+  return clients_.need_tokens() ? check_token(request) : clients_.own();
+}
+
+std::variant<Response, std::shared_ptr<Client>> Gate::check_token(const Request& request) {
+  constexpr std::string_view kScheme = "bearer ";
+  const std::string given = request.header("authorization").value_or("");
+  if (to_lower(given.substr(0, kScheme.size())) == kScheme) {
+    const std::string token(trim(std::string_view(given).substr(kScheme.size())));
+    std::shared_ptr<Client> client;
+    try {
+      client = clients_.find(token);
+    } catch (const Error& error) {
+      return error_response(503, error.what());
+    }
+    if (client && (token.size() >= kUnguessableToken ||
+                   throttle_.may_accept(source_of(request.socket), client->name()))) {
+      client->set_token(token);
+      return client;
+    }
+    metrics_.count_refused_token();
+    if (client || !throttle_.may_refuse(source_of(request.socket)))
+      return error_response(429, "too many wrong tokens have come from this address. Check yours, and wait");
+  }
   Response refusal =
       error_response(401, "the token is wrong or missing. Send it as: Authorization: Bearer TOKEN");
   refusal.headers["WWW-Authenticate"] = R"(Bearer realm="ironctl")";
@@ -86,14 +101,6 @@ bool Gate::is_own_origin(const std::string& origin, const Authority& host) const
   const bool same_host =
       page.host == host.host || (is_loopback_host(page.host) && is_loopback_host(host.host));
   return is_known(page.host) && same_host && page.port == host.port;
-}
-
-bool Gate::is_authorised(const Request& request) const {
-  constexpr std::string_view kScheme = "bearer ";
-  const std::string given = request.header("authorization").value_or("");
-  if (to_lower(given.substr(0, kScheme.size())) != kScheme) return false;
-  const std::string digest = digest_of(trim(std::string_view(given).substr(kScheme.size())));
-  return CRYPTO_memcmp(digest.data(), token_digest_.data(), digest.size()) == 0;
 }
 
 }  // namespace ironctl::http

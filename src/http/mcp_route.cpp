@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
 
@@ -16,11 +17,27 @@ namespace {
 
 using mcp::Reply;
 
-// Clients rarely end theirs, so at the limit the idle one that was used longest ago goes.
+// Clients rarely end theirs, so at the limit an idle one goes.
 constexpr size_t kMaxSessions = 1024;
 // A call that takes longer is streamed, since clients and proxies give up on a silent server.
 constexpr std::chrono::milliseconds kPlainAnswerTime{500};
 constexpr std::chrono::seconds kKeepAliveInterval{10};
+
+// REPLICA.BOOT.REVISION.RANDOM
+struct ReplicaSessionId {
+  size_t replica;
+  std::string boot;
+  mcp::Revision revision;
+
+  static std::optional<ReplicaSessionId> parse(const std::string& id) {
+    const std::vector<std::string> parts = split(id, '.');
+    if (parts.size() != 4 || id.size() > 128) return std::nullopt;
+    const auto replica = to_integer(parts[0]);
+    const auto revision = mcp::find_revision(parts[2]);
+    if (!replica || !revision || revision == mcp::kModern) return std::nullopt;
+    return ReplicaSessionId{*replica, parts[1], *revision};
+  }
+};
 
 Response to_response(Reply reply) {
   constexpr std::array kStatusOfKind{200U, 400U, 404U, 429U};
@@ -40,16 +57,22 @@ std::string as_events(const Mailbox::Mail& mail) {
 }
 
 // The response holds the connection. If nothing else does, a client that leaves thereby stops its call.
-Response exchange(std::shared_ptr<mcp::Connection> connection, const Request& request, const Json& message) {
+Response exchange(std::shared_ptr<mcp::Connection> connection, Request& request, Json message) {
   const auto mailbox = std::make_shared<Mailbox>();
-  connection->receive_parsed(message,
-                             {.respond = [mailbox](Reply reply) { mailbox->reply(std::move(reply)); },
-                              .notify = [mailbox](std::string text) { mailbox->notify(std::move(text)); }});
+  std::string().swap(request.body);
+  // A legacy call outlasts its request, and holds its arguments until it is answered.
+  const auto charge = std::make_shared<std::shared_ptr<void>>(request.body_charge);
+  const auto respond = [mailbox, charge](Reply reply) {
+    charge->reset();
+    mailbox->reply(std::move(reply));
+  };
+  connection->receive_parsed(std::exchange(message, nullptr),
+                             {respond, [mailbox](std::string text) { mailbox->notify(std::move(text)); }});
   const bool may_stream = contains(to_lower(request.header("accept").value_or("")), "text/event-stream");
   Mailbox::Mail mail = mailbox->fetch(request.socket, Clock::now() + kPlainAnswerTime);
   while (!may_stream && !mail.reply && !mail.client_left) mail = mailbox->fetch(request.socket);
   if (mail.reply) return to_response(std::move(*mail.reply));
-  if (mail.client_left) return error_response(400, "the client closed its side of the connection");
+  if (mail.client_left) return error_response(400, mcp::Stop::kClientLeft);
 
   auto stream = [connection = std::move(connection), mailbox, socket = request.socket,
                  first = as_events(mail), ended = false]() mutable -> std::string {
@@ -58,9 +81,7 @@ Response exchange(std::shared_ptr<mcp::Connection> connection, const Request& re
     ended = next.reply || next.client_left;
     return as_events(next);
   };
-  return {.content_type = "text/event-stream",
-          .headers = {{"X-Accel-Buffering", "no"}},
-          .stream = std::move(stream)};
+  return {.content_type = "text/event-stream", .stream = std::move(stream)};
 }
 
 std::optional<std::string> decoded_header(const Request& request, const std::string& name) {
@@ -110,7 +131,7 @@ Response refuse_session(const Request& request, const Json& message) {
 
 }  // namespace
 
-Response McpRoute::post(const Request& request) {
+Response McpRoute::post(Request& request, const std::shared_ptr<Client>& client) {
   Json message;
   try {
     message = mcp::parse_message(request.body);
@@ -119,54 +140,95 @@ Response McpRoute::post(const Request& request) {
   }
   if (mcp::is_modern(message) || has_modern_header(request)) {
     if (auto refusal = check_modern_headers(request, message)) return std::move(*refusal);
-    return exchange(connect(), request, message);
+    return exchange(connect(client), request, std::move(message));
   }
-  if (text_member(message, "method") == "initialize") return open_session(request, message);
-  auto connection = find_session(request.header("mcp-session-id").value_or(""));
-  return connection ? exchange(std::move(connection), request, message) : refuse_session(request, message);
+  const std::string method = text_member(message, "method");
+  if (method == "initialize") return open_session(request, std::move(message), client);
+  if (draining_ && method == "tools/call" && Replicas::is_forwarded(request))
+    return error_response(421, mcp::Stop::kServerEnding);
+  if (auto relayed = relay_to_maker(request)) return std::move(*relayed);
+  auto connection = find_session({client, request.header("mcp-session-id").value_or("")});
+  if (!connection) return refuse_session(request, message);
+  return exchange(std::move(connection), request, std::move(message));
 }
 
-std::shared_ptr<mcp::Connection> McpRoute::connect() {
-  auto connection = std::make_shared<mcp::Connection>(tools_, queue_);
+std::optional<Response> McpRoute::relay_to_maker(Request& request) {
+  const auto id = ReplicaSessionId::parse(request.header("mcp-session-id").value_or(""));
+  if (!id || !replicas_.is_other(id->replica)) return std::nullopt;
+  const Handling relay = replicas_.relay(id->replica, request);
+  try {
+    relay.take(request.body);
+    return relay.serve(request);
+  } catch (const Error& error) {
+    if (error.code() != mcp::kUnreachable) throw;
+    log(LogLevel::kInfo, "another replica's client is served here", error);
+    return std::nullopt;
+  }
+}
+
+std::shared_ptr<mcp::Connection> McpRoute::connect(const std::shared_ptr<Client>& client,
+                                                   mcp::Revision agreed) {
+  const auto end = [this, client](mcp::Connection* ended) {
+    ended->stop_calls(draining_ ? mcp::Stop::kServerEnding : mcp::Stop::kClientLeft);
+    delete ended;
+  };
+  std::shared_ptr<mcp::Connection> connection(new mcp::Connection(*client, queue_, agreed), end);
   const std::lock_guard lock(mutex_);
   std::erase_if(connections_, [](const auto& known) { return known.expired(); });
   connections_.push_back(connection);
   return connection;
 }
 
-Response McpRoute::open_session(const Request& request, const Json& message) {
-  const auto connection = connect();
-  Response response = exchange(connection, request, message);
+Response McpRoute::open_session(Request& request, Json message, const std::shared_ptr<Client>& client) {
+  const auto connection = connect(client);
+  Response response = exchange(connection, request, std::move(message));
   if (response.status != 200) return response;
-  const std::string& id = response.headers["Mcp-Session-Id"] = random_hex(16);
+  std::string id = random_hex(16);
+  if (const auto own = replicas_.own())
+    id = fmt::format("{}.{}.{}.{}", *own, boot_, mcp::revision_name(connection->revision()), id);
+  add_session({client, id}, connection);
+  response.headers["Mcp-Session-Id"] = id;
+  return response;
+}
+
+std::shared_ptr<mcp::Connection> McpRoute::add_session(const Key& key,
+                                                       const std::shared_ptr<mcp::Connection>& connection) {
   // Outside the lock, as its end waits for its calls.
   decltype(sessions_)::node_type evicted;
   const std::lock_guard lock(mutex_);
   if (sessions_.size() >= kMaxSessions) {
-    const auto worth = [](const Session& session) {
-      return std::pair(session.connection->has_calls(), session.last_used);
+    std::map<Client*, int> held;
+    for (const auto& [known, session] : sessions_) ++held[known.first.get()];
+    // Of the client that has most, so that none can push another's out.
+    const auto worth = [&](const auto& known) {
+      return std::tuple(-held.at(known.first.first.get()), known.second.connection->has_calls(),
+                        known.second.last_used);
     };
-    const auto used_earlier = [&](const auto& a, const auto& b) { return worth(a.second) < worth(b.second); };
-    evicted = sessions_.extract(std::min_element(sessions_.begin(), sessions_.end(), used_earlier));
+    evicted = sessions_.extract(std::ranges::min_element(sessions_, {}, worth));
   }
-  sessions_[id] = {connection, Clock::now()};
-  return response;
+  return sessions_.try_emplace(key, Session{connection, Clock::now()}).first->second.connection;
 }
 
-std::shared_ptr<mcp::Connection> McpRoute::find_session(const std::string& id) {
-  const std::lock_guard lock(mutex_);
-  const auto found = sessions_.find(id);
-  if (found == sessions_.end()) return nullptr;
-  found->second.last_used = Clock::now();
-  return found->second.connection;
-}
-
-Response McpRoute::end_session(const Request& request) {
+std::shared_ptr<mcp::Connection> McpRoute::find_session(const Key& key) {
   std::unique_lock lock(mutex_);
-  const auto session = sessions_.extract(request.header("mcp-session-id").value_or(""));
+  if (const auto found = sessions_.find(key); found != sessions_.end()) {
+    found->second.last_used = Clock::now();
+    return found->second.connection;
+  }
   lock.unlock();
-  if (!session) return refuse_session(request, nullptr);
-  session.mapped().connection->stop_calls();
+  const auto id = ReplicaSessionId::parse(key.second);
+  if (!id || !replicas_.own() || id->boot == boot_) return nullptr;
+  return add_session(key, connect(key.first, id->revision));
+}
+
+Response McpRoute::end_session(Request& request, const std::shared_ptr<Client>& client) {
+  if (auto relayed = relay_to_maker(request)) return std::move(*relayed);
+  const Key key{client, request.header("mcp-session-id").value_or("")};
+  const auto connection = find_session(key);
+  if (!connection) return refuse_session(request, nullptr);
+  connection->stop_calls(mcp::Stop::kCancelled);
+  const std::lock_guard lock(mutex_);
+  sessions_.erase(key);
   return {};
 }
 
@@ -175,7 +237,7 @@ void McpRoute::stop_calls() {
   const auto connections = connections_;
   lock.unlock();
   for (const auto& known : connections) {
-    if (const auto connection = known.lock()) connection->stop_calls();
+    if (const auto connection = known.lock()) connection->stop_calls(mcp::Stop::kServerEnding);
   }
 }
 

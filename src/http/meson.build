@@ -1,17 +1,35 @@
+openapi = custom_target(
+  input: meson.project_source_root() / 'docs/openapi.json',
+  output: 'openapi.inc',
+  command: [embed, '@INPUT@', '@OUTPUT@'],
+)
+
 http_lib = static_library(
   'http',
   'address.cpp',
+  'call.cpp',
+  'client.cpp',
+  'clients.cpp',
+  'clients_file.cpp',
   'control_plane.cpp',
   'exec_route.cpp',
   'gate.cpp',
   'mailbox.cpp',
   'mcp_route.cpp',
+  'message.cpp',
   'metrics.cpp',
   'peers.cpp',
   'remote_tools.cpp',
+  'replicas.cpp',
+  'routes.cpp',
   'server.cpp',
   'service.cpp',
+  'session_routes.cpp',
   'socket_owner.cpp',
-  dependencies: [mcp, url, libcrypto, libcurl, microhttpd],
+  'tar.cpp',
+  'throttle.cpp',
+  'upstream.cpp',
+  openapi,
+  dependencies: [mcp, url, libarchive, libcrypto, libcurl, microhttpd],
 )
 http = declare_dependency(link_with: http_lib, dependencies: mcp)

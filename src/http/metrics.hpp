@@ -4,21 +4,29 @@
 #include <map>
 #include <mutex>
 
-#include "mcp/call_queue.hpp"
 #include "mcp/tools.hpp"
 
 namespace ironctl::http {
 
-// Other tools, with each sandbox_exec counted and timed.
-class MeteredTools final : public mcp::Tools {
+// Any thread may use it.
+class Metrics {
  public:
-  explicit MeteredTools(mcp::Tools& tools);
+  // What others count.
+  struct Readings {
+    mcp::CallQueue::Load load;
+    mcp::Usage usage;
+    size_t connections = 0;
+    uint64_t forwarded = 0;
+  };
 
-  [[nodiscard]] Json list(mcp::Revision revision) const override;
-  mcp::PreparedCall prepare(std::string_view tool, const Json& arguments) override;
+  Metrics();
+
+  // Prepares a command, and has it counted and timed.
+  mcp::PreparedCall metered(const std::function<mcp::PreparedCall()>& prepare);
+  void count_refused_token() { ++refused_tokens_; }
 
   // In Prometheus's text format.
-  std::string exposition(const mcp::CallQueue::Load& load, size_t connections);
+  std::string exposition(const Readings& readings);
 
  private:
   static constexpr std::array kBucketSeconds{0.005, 0.01, 0.025, 0.05, 0.1,   0.25, 0.5,
@@ -27,12 +35,12 @@ class MeteredTools final : public mcp::Tools {
   void count(const std::string& outcome);
   void observe(const mcp::Answer& answer, Clock::duration taken);
 
-  mcp::Tools& tools_;
   std::mutex mutex_;
   std::map<std::string, uint64_t> outcomes_;
   std::array<uint64_t, kBucketSeconds.size()> within_bucket_{};
   uint64_t timed_calls_ = 0;
   double total_seconds_ = 0;
+  std::atomic<uint64_t> refused_tokens_ = 0;
 };
 
 }  // namespace ironctl::http

@@ -85,8 +85,10 @@ void Peers::expect_one() {
 }
 
 bool Peers::make_room() {
-  if (count() < kMaxConnections) return true;
   const std::lock_guard lock(mutex_);
+  // In a burst, the library's thread is far behind in adding them.
+  const size_t on_their_way = Clock::now() < expected_until_ ? expected_ : 0;
+  if (std::count_if(peers_.begin(), peers_.end(), is_open) + on_their_way < kMaxConnections) return true;
   Peer* oldest = nullptr;
   for (Peer& peer : peers_) {
     // One that has only just come may be about to send its request.

@@ -6,7 +6,6 @@
 #include "base/locations.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "http/exec_route.hpp"
 #include "mcp/tool_arguments.hpp"
 #include "sandbox/result.hpp"
 #include "state/estop.hpp"
@@ -42,7 +41,7 @@ Result read_result(const std::string& body, milliseconds taken) {
     throw Error(
         "the server's answer is no result, so it is unknown whether the command ran. Check the URL: " +
             quote(body),
-        kFateUnknown);
+        mcp::kFateUnknown);
 
   const Json& omitted = member(answer, "omitted_bytes");
   Result result{
@@ -67,6 +66,11 @@ Result read_result(const std::string& body, milliseconds taken) {
   return result;
 }
 
+void refuse_streams(const mcp::CallContext& context) {
+  if (context.streams != nullptr && context.streams->out)
+    throw Error("a relay streams no output. Leave stream out, or call its server");
+}
+
 // Whole where it can be, for servers that take only integers.
 Json as_seconds(milliseconds time) {
   return time.count() % 1000 == 0 ? Json(time.count() / 1000)
@@ -75,8 +79,14 @@ Json as_seconds(milliseconds time) {
 
 }  // namespace
 
-RemoteTools::RemoteTools(ControlPlane server, Policy defaults)
-    : server_(std::move(server)), defaults_(std::move(defaults)) {
+RemoteTools::RemoteTools(std::string url, std::string token, const std::string& token_variable,
+                         Policy defaults)
+    : upstream_({.url = std::move(url)}),
+      server_{.upstream = upstream_,
+              .token = std::move(token),
+              .cure_for_token = "Put the right one in " + token_variable,
+              .cure_for_silence = "Check the URL, and that the server is running"},
+      defaults_(std::move(defaults)) {
   try {
     state_ = Locations::from_environment().state;
   } catch (const Error& error) {
@@ -90,25 +100,54 @@ Json RemoteTools::list(mcp::Revision revision) const {
 }
 
 mcp::PreparedCall RemoteTools::prepare(std::string_view tool, const Json& arguments) {
-  if (tool != "sandbox_exec") return {};
-  // The route has no place for stdin or a session, and a server might ignore either.
-  mcp::require_known_arguments(arguments, {"command", "image", "timeout_seconds"});
-  const mcp::Timeouts timeouts = mcp::timeouts_of(defaults_);
-  const mcp::ExecArguments asked = mcp::read_exec_arguments(arguments, timeouts);
-  const std::string image = asked.image.empty() ? defaults_.image : asked.image;
+  if (tool == "sandbox_exec") return prepare_exec(arguments);
+  const Json tools = list(mcp::kModern);
+  if (std::none_of(tools.begin(), tools.end(),
+                   [&](const Json& known) { return text_member(known, "name") == tool; }))
+    return {};
+  Json sent = arguments.is_null() ? Json::object() : arguments;
+  if (tool == "sandbox_start" && !defaults_.image.empty() && member(sent, "image").is_null())
+    sent["image"] = defaults_.image;
+  return prepare_tool(tool, sent);
+}
+
+milliseconds RemoteTools::patience_for(std::optional<milliseconds> timeout) const {
+  return timeout.value_or(mcp::timeouts_of(defaults_).longest) + kServerMargin;
+}
+
+mcp::PreparedCall RemoteTools::prepare_tool(std::string_view tool, const Json& arguments) {
+  return [this, tool = std::string(tool),
+          body = tool_request(tool, arguments)](const mcp::CallContext& context) {
+    refuse_streams(context);
+    if (!state_.empty() && tool != "sandbox_stop") refuse_if_estop_set(state_);
+    server_.call_tool(tool, body, patience_for({}), context);
+  };
+}
+
+mcp::PreparedCall RemoteTools::prepare_exec(const Json& arguments) {
+  const mcp::ExecArguments asked = mcp::read_exec_arguments(arguments, mcp::timeouts_of(defaults_));
+  const std::string image = asked.image.empty() && asked.session.empty() ? defaults_.image : asked.image;
   const std::optional<milliseconds> timeout = asked.timeout ? asked.timeout : defaults_.timeout;
   Json request{{"command", asked.script}};
   if (!image.empty()) request["image"] = image;
   if (timeout) request["timeout_seconds"] = as_seconds(*timeout);
+  // Other servers have the exec route too, and might ignore any of these there.
+  if (!asked.session.empty() || !asked.input.empty() || !asked.cwd.empty()) {
+    for (const char* name : {"session", "stdin", "cwd"}) {
+      if (!text_member(arguments, name).empty()) request[name] = arguments[name];
+    }
+    return prepare_tool("sandbox_exec", request);
+  }
 
-  return [this, body = dump_json(request),
-          patience = timeout.value_or(timeouts.longest) + kServerMargin](const mcp::CallContext& context) {
-    if (!state_.empty()) refuse_if_estop_set(state_);
-    const auto started = Clock::now();
-    const std::string answer = server_.exec(body, patience, context);
-    context.answer_with(
-        read_result(answer, std::chrono::duration_cast<milliseconds>(Clock::now() - started)));
-  };
+  return
+      [this, body = dump_json(request), patience = patience_for(timeout)](const mcp::CallContext& context) {
+        refuse_streams(context);
+        if (!state_.empty()) refuse_if_estop_set(state_);
+        const auto started = Clock::now();
+        const std::string answer = server_.exec(body, patience, context);
+        context.answer_with(
+            read_result(answer, std::chrono::duration_cast<milliseconds>(Clock::now() - started)));
+      };
 }
 
 }  // namespace ironctl::http

@@ -5,16 +5,25 @@
 
 namespace ironctl::http {
 
-// The thin client: sandbox_exec, run by a server.
+// The thin client: the tools, run by a server.
 class RemoteTools final : public mcp::Tools {
  public:
   // Of the policy only the image and the timeout count, as a request can carry nothing else.
-  RemoteTools(ControlPlane server, Policy defaults);
+  // `token_variable` is only for messages.
+  RemoteTools(std::string url, std::string token, const std::string& token_variable, Policy defaults);
+
+  [[nodiscard]] bool is_on_loopback() const { return upstream_.is_on_loopback(); }
 
   [[nodiscard]] Json list(mcp::Revision revision) const override;
   mcp::PreparedCall prepare(std::string_view tool, const Json& arguments) override;
 
  private:
+  mcp::PreparedCall prepare_exec(const Json& arguments);
+  mcp::PreparedCall prepare_tool(std::string_view tool, const Json& arguments);
+  [[nodiscard]] std::chrono::milliseconds patience_for(
+      std::optional<std::chrono::milliseconds> timeout) const;
+
+  Upstream upstream_;
   ControlPlane server_;
   Policy defaults_;
   std::string state_;

@@ -5,15 +5,14 @@
 
 #include <array>
 #include <cstring>
-#include <nlohmann/json.hpp>
 #include <thread>
 
 #include "base/error.hpp"
-#include "base/json.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "http/address.hpp"
+#include "wire/tree_transfer.hpp"
 
 namespace ironctl::http {
 namespace {
@@ -22,7 +21,12 @@ using Phase = Peers::Phase;
 
 // The library's buffer for a connection, which must hold all of a request's headers.
 constexpr size_t kConnectionMemory = 64 * kKiB;
-constexpr size_t kMaxBodyBytesHeld = 256 * kMiB;
+// A body is copied several times on its way to a sandbox, so this comes to about 256 MiB of memory.
+constexpr size_t kMaxBodyBytesHeld = 48 * kMiB;
+// The limit on connections bounds these, and large bodies must not crowd them out.
+constexpr size_t kUnchargedBody = 32 * kKiB;
+// Each this much of a streamed body earns the client its time anew.
+constexpr size_t kStreamedStep = 256 * kKiB;
 constexpr std::chrono::milliseconds kHandshakeTime{100};
 
 Peers::Peer* peer_of(MHD_Connection* connection) {
@@ -36,11 +40,38 @@ MHD_Result add_header(void* request, MHD_ValueKind /*kind*/, const char* name, c
   return MHD_YES;
 }
 
+MHD_Result add_parameter(void* request, MHD_ValueKind /*kind*/, const char* name, size_t name_size,
+                         const char* value, size_t value_size) {
+  static_cast<Request*>(request)->query[{name, name_size}] =
+      value == nullptr ? "" : std::string(value, value_size);
+  return MHD_YES;
+}
+
 }  // namespace
 
-Response error_response(unsigned status, std::string_view message) {
-  return {status, dump_json({{"error", message}}) + "\n"};
-}
+// One body's part of what all may have.
+class Server::BodyCharge {
+ public:
+  explicit BodyCharge(std::shared_ptr<std::atomic<size_t>> held) : held_(std::move(held)) {}
+  BodyCharge(const BodyCharge&) = delete;
+  BodyCharge& operator=(const BodyCharge&) = delete;
+  ~BodyCharge() { *held_ -= charged_; }
+
+  // False if there is no room.
+  bool raise_to(size_t size) {
+    if (size <= std::max(charged_, kUnchargedBody)) return true;
+    for (size_t held = *held_; held - charged_ + size <= kMaxBodyBytesHeld;) {
+      if (!held_->compare_exchange_weak(held, held - charged_ + size)) continue;
+      charged_ = size;
+      return true;
+    }
+    return false;
+  }
+
+ private:
+  std::shared_ptr<std::atomic<size_t>> held_;
+  size_t charged_ = 0;
+};
 
 // One request and its response.
 class Server::Exchange {
@@ -50,35 +81,45 @@ class Server::Exchange {
       : server_(server),
         connection_(connection),
         peer_(peer),
-        request_{method, path, {}, {}, peer.socket.get()} {
+        request_{.method = method, .path = path, .body_charge = charge_, .socket = peer.socket.get()} {
     MHD_get_connection_values(connection, MHD_HEADER_KIND, add_header, &request_);
+    MHD_get_connection_values_n(connection, MHD_GET_ARGUMENT_KIND, add_parameter, &request_);
   }
   Exchange(const Exchange&) = delete;
   Exchange& operator=(const Exchange&) = delete;
-  ~Exchange() {
-    server_.body_bytes_held_ -= request_.body.size();
-    enter(Phase::kIdle);
-  }
+  ~Exchange() { enter(Phase::kIdle); }
 
   MHD_Result begin() {
     enter(Phase::kSendingBody);
-    refusal_ = server_.handlers_.screen(request_);
-    if (!refusal_)
-      refusal_ = refusal_for_size(to_integer(request_.header("content-length").value_or("")).value_or(0));
-    return refusal_ ? respond(*refusal_) : MHD_YES;
+    Reception reception = server_.handler_(request_);
+    if (auto* refusal = std::get_if<Response>(&reception)) return respond(std::move(*refusal));
+    handling_ = std::get<Handling>(std::move(reception));
+    const uint64_t announced = to_integer(request_.header("content-length").value_or("")).value_or(0);
+    if (auto refusal = refusal_for_size(announced)) return respond(std::move(*refusal));
+    if (!handling_.take) request_.body.reserve(announced);
+    return MHD_YES;
   }
 
   // The library takes no response in the middle of a body, so the rest of a refused one is dropped.
   void take(std::string_view bytes) {
-    if (!refusal_) refusal_ = refusal_for_size(bytes.size());
+    const uint64_t before = std::exchange(received_, received_ + bytes.size());
+    if (!refusal_) refusal_ = refusal_for_size(received_);
     if (refusal_) return;
-    request_.body += bytes;
-    server_.body_bytes_held_ += bytes.size();
+    if (!handling_.take) {
+      request_.body += bytes;
+      return;
+    }
+    try {
+      handling_.take(bytes);
+    } catch (const Error& error) {
+      refusal_ = error_response(error, 500);
+    }
+    if (before / kStreamedStep != received_ / kStreamedStep) enter(Phase::kSendingBody);
   }
 
   MHD_Result finish() {
     enter(Phase::kServed);
-    return respond(refusal_ ? *refusal_ : server_.handlers_.serve(request_));
+    return respond(refusal_ ? *refusal_ : handling_.serve(request_));
   }
 
   MHD_Result respond(Response response) {
@@ -90,11 +131,16 @@ class Server::Exchange {
         MHD_destroy_response);
     if (stream_ || !response.body.empty()) response.headers["Content-Type"] = response.content_type;
     if (response.status == MHD_HTTP_TOO_MANY_REQUESTS) response.headers["Retry-After"] = "1";
+    // Or nginx would hold the pieces back.
+    if (stream_) response.headers["X-Accel-Buffering"] = "no";
     if (!server_.keeps_alive_) response.headers["Connection"] = "close";
     response.headers["Cache-Control"] = "no-store";
     response.headers["X-Content-Type-Options"] = "nosniff";
     for (const auto& [name, value] : response.headers)
       MHD_add_response_header(made.get(), name.c_str(), value.c_str());
+    // Before the client can send its next.
+    std::string().swap(request_.body);
+    request_.body_charge = charge_ = nullptr;
     enter(Phase::kReceiving);
     return MHD_queue_response(connection_, response.status, made.get());
   }
@@ -102,10 +148,11 @@ class Server::Exchange {
  private:
   void enter(Phase phase) { server_.peers_.enter(peer_, phase); }
 
-  [[nodiscard]] std::optional<Response> refusal_for_size(uint64_t more) const {
-    if (more > server_.max_body_ - request_.body.size())
-      return error_response(413, "the body is larger than the limit of " + describe_size(server_.max_body_));
-    if (server_.body_bytes_held_ + more > kMaxBodyBytesHeld)
+  std::optional<Response> refusal_for_size(uint64_t size) {
+    const uint64_t most = handling_.take ? wire::kMostTransferredBytes : server_.max_body_;
+    if (size > most)
+      return error_response(413, "the body is larger than the limit of " + describe_size(most));
+    if (!handling_.take && !charge_->raise_to(size))
       return error_response(429, "the server holds too many large requests. Try again shortly");
     return std::nullopt;
   }
@@ -129,7 +176,10 @@ class Server::Exchange {
   Server& server_;
   MHD_Connection* connection_;
   Peers::Peer& peer_;
+  std::shared_ptr<BodyCharge> charge_ = std::make_shared<BodyCharge>(server_.body_bytes_held_);
   Request request_;
+  Handling handling_;
+  uint64_t received_ = 0;
   std::optional<Response> refusal_;
   std::function<std::string()> stream_;
   std::string piece_;
@@ -168,7 +218,9 @@ struct Server::Callbacks {
           new Exchange(*static_cast<Server*>(server), connection, *peer_of(connection), method, path);
       return exchange->begin();
     } catch (const std::exception& error) {
-      if (exchange != nullptr) return exchange->respond(error_response(500, error.what()));
+      const auto* own = dynamic_cast<const Error*>(&error);
+      if (exchange != nullptr)
+        return exchange->respond(error_response(own != nullptr ? *own : Error(error.what()), 500));
       log(LogLevel::kWarning, "a connection is closed with its request unanswered", error);
       return MHD_NO;
     }
@@ -180,11 +232,11 @@ struct Server::Callbacks {
   }
 };
 
-Server::Server(Fd listener, std::optional<TlsIdentity> tls, size_t max_body, Handlers handlers)
+Server::Server(Fd listener, std::optional<TlsIdentity> tls, size_t max_body, Handler handler)
     : listener_(std::move(listener)),
       tls_(std::move(tls)),
       max_body_(max_body),
-      handlers_(std::move(handlers)) {
+      handler_(std::move(handler)) {
   std::string priorities = "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1";
   std::vector<MHD_OptionItem> tls_options;
   if (tls_) {

@@ -19,14 +19,11 @@ struct TlsIdentity {
 // HTTP/1.1 through libmicrohttpd, with a thread for each connection and a bound on all that a client sends.
 class Server {
  public:
-  // Both run on the connection's thread, and may wait.
-  struct Handlers {
-    // Sees a request before its body is read, and may answer it.
-    std::function<std::optional<Response>(const Request&)> screen;
-    std::function<Response(const Request&)> serve;
-  };
+  // It sees a request before its body is read. It and its Handling run on the connection's thread, and may
+  // wait.
+  using Handler = std::function<Reception(const Request&)>;
 
-  Server(Fd listener, std::optional<TlsIdentity> tls, size_t max_body, Handlers handlers);
+  Server(Fd listener, std::optional<TlsIdentity> tls, size_t max_body, Handler handler);
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
   // Cuts the connections, and waits for their threads.
@@ -44,6 +41,7 @@ class Server {
   [[nodiscard]] bool request_is_due() { return peers_.request_is_due(); }
 
  private:
+  class BodyCharge;
   class Exchange;
   struct Callbacks;
 
@@ -52,9 +50,10 @@ class Server {
   Fd listener_;
   std::optional<TlsIdentity> tls_;
   size_t max_body_;
-  Handlers handlers_;
+  Handler handler_;
   Peers peers_;
-  std::atomic<size_t> body_bytes_held_ = 0;
+  // Shared, as a call can hold its charge for longer than the server lasts.
+  std::shared_ptr<std::atomic<size_t>> body_bytes_held_ = std::make_shared<std::atomic<size_t>>(0);
   std::atomic<bool> keeps_alive_ = true;
   Clock::time_point accept_after_;
   MHD_Daemon* daemon_ = nullptr;

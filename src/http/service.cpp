@@ -2,13 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <thread>
+
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "http/exec_route.hpp"
 #include "http/gate.hpp"
-#include "http/mcp_route.hpp"
-#include "http/metrics.hpp"
+#include "http/routes.hpp"
 
 namespace ironctl::http {
 namespace {
@@ -21,32 +21,54 @@ constexpr seconds kUnreadyTime{2};
 // For a request that is on its way on a connection which has been kept alive.
 constexpr seconds kLastRequestTime{1};
 constexpr seconds kLastAnswerTime{3};
+// A client that is removed loses its sessions even if no request comes.
+constexpr seconds kClientsCheckInterval{2};
 
 // A probe needs no token, so it earns no lasting connection.
 Response probe_answer(unsigned status, std::string_view line) {
   return {status, fmt::format("{}\n", line), "text/plain; charset=utf-8", {{"Connection", "close"}}};
 }
 
+Replicas::Options replica_options(const ServiceOptions& options) {
+  return {options.peers, options.replica,
+          options.server_names.empty() ? "" : Authority::parse(options.server_names[0]).host,
+          options.tls ? options.tls->certificate : ""};
+}
+
 class Service {
  public:
-  Service(mcp::Tools& tools, mcp::CallQueue& queue, SignalReader& signals, const ServiceOptions& options,
-          Fd listener)
-      : tools_(tools),
+  Service(const std::shared_ptr<mcp::Tools>& tools, mcp::CallQueue& queue, SignalReader& signals,
+          const ServiceOptions& options, Fd listener)
+      : tools_(*tools),
         queue_(queue),
         signals_(signals),
         options_(options),
-        gate_(options.address, options.token, options.server_names),
-        metered_(tools),
-        mcp_(metered_, queue),
+        replicas_(replica_options(options), ending_),
+        clients_({options.token, options.clients_file, options.log}, tools, metrics_, replicas_),
+        gate_(options.address, clients_, metrics_, options.server_names),
+        routes_(queue, replicas_,
+                [this] {
+                  return metrics_.exposition(
+                      {queue_.load(), tools_.usage(), server_.connections(), replicas_.forwarded()});
+                }),
         server_(std::move(listener), options.tls, mcp::kMaxMessage,
-                {.screen = [this](const Request& request) { return screen(request); },
-                 .serve = [this](const Request& request) { return route(request); }}) {}
+                [this](const Request& request) { return receive(request); }) {}
+
+  Service(const Service&) = delete;
+  Service& operator=(const Service&) = delete;
+  // A call that is slow to end still counts itself here.
+  ~Service() {
+    for (auto load = queue_.load(); load.running + load.waiting > 0; load = queue_.load()) {
+      routes_.stop_calls();
+      std::this_thread::sleep_for(milliseconds(10));
+    }
+  }
 
   void run() {
     if (wait_for([] { return false; }, Clock::time_point::max()) == SIGTERM) drain();
     draining_ = true;
     ending_.raise();
-    mcp_.stop_calls();
+    routes_.stop_calls();
     wait_for([this] { return is_idle(); }, Clock::now() + kLastAnswerTime);
   }
 
@@ -58,6 +80,12 @@ class Service {
       Poller poller;
       server_.watch(poller);
       poller.on_readable(signals_.fd(), [&] { signal = signals_.take().value_or(0); });
+      if (!options_.clients_file.empty()) {
+        poller.at(next_clients_check_, [this] {
+          next_clients_check_ = Clock::now() + kClientsCheckInterval;
+          clients_.refresh();
+        });
+      }
       if (draining_) poller.at(Clock::now() + milliseconds(20), [] {});
       poller.wait();
     }
@@ -71,12 +99,16 @@ class Service {
 
   void drain() {
     options_.log("draining: running calls may finish. Send the signal again to kill them");
-    const auto deadline = Clock::now() + options_.drain_timeout;
+    const auto began = Clock::now();
+    const auto deadline = began + options_.drain_timeout;
     draining_ = true;
+    routes_.drain();
     server_.stop_keeping_alive();
     // The delay is for a load balancer to see that /readyz has changed.
     const auto nobody_watches = [this] { return !readiness_asked_ && is_idle(); };
-    if (wait_for(nobody_watches, std::min(deadline, Clock::now() + options_.drain_delay)) != 0) return;
+    if (wait_for(nobody_watches, std::min(deadline, began + options_.drain_delay)) != 0) return;
+    const auto has_no_sessions = [this] { return tools_.usage().used.sessions == 0; };
+    if (wait_for(has_no_sessions, std::min(deadline, began + options_.drain_sessions)) != 0) return;
     server_.stop_listening();
     const auto closed = Clock::now();
     const auto drained = [&] {
@@ -86,38 +118,21 @@ class Service {
     wait_for(drained, deadline);
   }
 
-  [[nodiscard]] std::optional<Response> screen(const Request& request) const {
-    const std::string& path = request.path;
-    const bool is_probe = path == "/healthz" || path == "/readyz";
-    if (auto refusal = is_probe ? gate_.check_user(request) : gate_.check_all(request)) return refusal;
-    std::vector<std::string> methods;
-    if (is_probe || path == "/metrics") methods = {"GET", "HEAD"};
-    if (path == "/" || path == "/mcp" || path == "/mcp/") methods = {"POST", "DELETE"};
-    if (path == kExecPath) methods = {"POST"};
-    if (methods.empty())
-      return error_response(404, fmt::format("nothing is at {}. MCP is at /mcp", quote(path)));
-    if (std::find(methods.begin(), methods.end(), request.method) == methods.end()) {
-      Response refusal = error_response(405, fmt::format("{} takes {}", path, join(methods, " and ")));
-      refusal.headers["Allow"] = join(methods, ", ");
-      return refusal;
-    }
-    // Before any body, which a stranger could fill the memory with.
-    if (is_probe &&
-        (request.header("transfer-encoding") || request.header("content-length").value_or("0") != "0"))
-      return error_response(400, path + " takes no body");
-    return std::nullopt;
+  Reception receive(const Request& request) {
+    if (request.path == "/healthz" || request.path == "/readyz") return receive_probe(request);
+    auto admitted = gate_.admit(request);
+    if (auto* refusal = std::get_if<Response>(&admitted)) return std::move(*refusal);
+    return routes_.receive(request, std::get<std::shared_ptr<Client>>(admitted));
   }
 
-  Response route(const Request& request) {
-    if (request.path == "/healthz") return probe_answer(200, "ok");
-    if (request.path == "/readyz") return readiness();
-    if (request.path == "/metrics") {
-      return {200, metered_.exposition(queue_.load(), server_.connections()),
-              "text/plain; version=0.0.4; charset=utf-8"};
-    }
-    if (ending_.raised()) return error_response(503, "the command did not run: the server is ending");
-    if (request.path == kExecPath) return serve_exec(request, metered_, queue_, ending_);
-    return request.method == "DELETE" ? mcp_.end_session(request) : mcp_.post(request);
+  Reception receive_probe(const Request& request) {
+    if (auto refusal = gate_.check_user(request)) return std::move(*refusal);
+    if (auto refusal = check_method(request, "GET,HEAD")) return std::move(*refusal);
+    // A stranger could fill the memory with it.
+    if (request.header("transfer-encoding") || request.header("content-length").value_or("0") != "0")
+      return error_response(400, request.path + " takes no body");
+    return Handling{
+        [this](Request& whole) { return whole.path == "/readyz" ? readiness() : probe_answer(200, "ok"); }};
   }
 
   Response readiness() {
@@ -142,12 +157,15 @@ class Service {
   mcp::CallQueue& queue_;
   SignalReader& signals_;
   const ServiceOptions& options_;
+  Event ending_;
+  Metrics metrics_;
+  Replicas replicas_;
+  Clients clients_;
   Gate gate_;
-  MeteredTools metered_;
-  McpRoute mcp_;
+  Routes routes_;
+  Clock::time_point next_clients_check_;
   std::atomic<bool> draining_ = false;
   std::atomic<bool> readiness_asked_ = false;
-  Event ending_;
   std::mutex readiness_mutex_;
   Clock::time_point unready_until_;
   std::string unready_reason_;
@@ -157,12 +175,15 @@ class Service {
 
 }  // namespace
 
-void serve(mcp::Tools& tools, mcp::CallQueue& queue, SignalReader& signals, const ServiceOptions& options) {
+void serve(const std::shared_ptr<mcp::Tools>& tools, mcp::CallQueue& queue, SignalReader& signals,
+           const ServiceOptions& options) {
   Fd listener = options.address.listen();
   const Address address = Address::of_listener(listener);
   Service service(tools, queue, signals, options, std::move(listener));
   options.log(fmt::format("serving MCP at {}://{}/mcp, to {}", options.tls ? "https" : "http", address.text(),
-                          options.token.empty() ? "this user alone" : "those who have the token"));
+                          !options.clients_file.empty() ? "those who have a token"
+                          : options.token.empty()       ? "this user alone"
+                                                        : "those who have the token"));
   if (options.relays) options.log("no command runs here: each is sent on to the control plane");
   if (!options.tls && !address.is_loopback())
     options.log("the token and the commands cross the network unencrypted. Prefer --tls-cert and --tls-key");

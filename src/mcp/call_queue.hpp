@@ -11,19 +11,21 @@
 
 namespace ironctl::mcp {
 
-// Enough to stop all of a server's sessions at once.
 constexpr size_t kMaxRunningStops = 8;
 constexpr size_t kMaxWaitingStops = 32;
+// As many as there may be connections.
+constexpr size_t kMaxForwarded = 512;
 
 // Runs tool calls, a bounded number at once, and holds a bounded number more in order of arrival.
 class CallQueue {
  public:
-  // Each has its own workers and bounds, so that a stop never waits for the commands that it should end.
-  enum class Lane { kOrdinary, kStop };
+  // Each has its own workers and bounds, so that a stop never waits for the commands that it should end,
+  // and two full replicas never wait for each other.
+  enum class Lane { kOrdinary, kStop, kForwarded };
 
   // The bounds of the ordinary lane.
   CallQueue(size_t concurrency, size_t max_waiting)
-      : lanes_{{{concurrency, max_waiting}, {kMaxRunningStops, kMaxWaitingStops}}} {}
+      : lanes_{{{concurrency, max_waiting}, {kMaxRunningStops, kMaxWaitingStops}, {kMaxForwarded, 0}}} {}
   CallQueue(const CallQueue&) = delete;
   CallQueue& operator=(const CallQueue&) = delete;
   // Waits for every call.
@@ -34,7 +36,7 @@ class CallQueue {
     size_t waiting = 0;
     uint64_t turned_away = 0;
   };
-  // Of both lanes together.
+  // Of all lanes together.
   [[nodiscard]] Load load();
   // For a caller who found the lane full.
   [[nodiscard]] std::string busy_message(Lane lane = Lane::kOrdinary) const;
@@ -58,7 +60,7 @@ class CallQueue {
   void work(LaneState& lane);
 
   std::mutex mutex_;
-  std::array<LaneState, 2> lanes_;
+  std::array<LaneState, 3> lanes_;
   uint64_t turned_away_ = 0;
   bool closing_ = false;
 };

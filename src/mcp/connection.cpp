@@ -12,7 +12,6 @@
 namespace ironctl::mcp {
 namespace {
 
-constexpr std::string_view kCapabilitiesKey = "io.modelcontextprotocol/clientCapabilities";
 constexpr size_t kMaxBatch = 256;
 
 // Existing client configurations know the server by this name.
@@ -37,9 +36,14 @@ Json cacheable(Json result) {
 Json tool_result(const Answer& answer, Revision revision) {
   Json result{{"content", Json::array({{{"type", "text"}, {"text", answer.text}}})},
               {"isError", answer.is_error}};
+  if (answer.content != nullptr) result["content"] = *answer.content;
   if (answer.structured != nullptr && revision >= Revision::k20250618)
     result["structuredContent"] = *answer.structured;
   return result;
+}
+
+Reply::Kind kind_of(const Answer& answer) {
+  return answer.error_code == kServerBusy ? Reply::Kind::kBusy : Reply::Kind::kHandled;
 }
 
 std::string result_response(const Json& id, Revision revision, Json result) {
@@ -84,27 +88,27 @@ struct Connection::Call {
   Json progress_token;
   Revision revision;
   Outlet outlet;
-  Event stop;
+  Stop stop;
   std::atomic<bool> cancelled = false;
 };
 
 Connection::~Connection() {
-  stop_calls();
+  stop_calls(Stop::kServerEnding);
   std::unique_lock lock(mutex_);
   idle_.wait(lock, [this] { return unanswered_ == 0; });
 }
 
-void Connection::stop_calls() {
+void Connection::stop_calls(const char* reason) {
   std::unique_lock lock(mutex_);
   const auto calls = calls_;
   lock.unlock();
-  for (const auto& [id, call] : calls) stop(*call);
+  for (const auto& [id, call] : calls) stop(*call, reason);
 }
 
-void Connection::stop(Call& call) {
-  call.stop.raise();
+void Connection::stop(Call& call, const char* reason) {
+  call.stop.raise(reason);
   if (queue_.withdraw(&call))
-    finish(call, {.text = "the command did not run: the server is ending", .is_error = true});
+    finish(call, {.text = "the command did not run: " + call.stop.reason(), .is_error = true});
 }
 
 bool Connection::has_calls() {
@@ -225,8 +229,10 @@ void Connection::call_tool(const Request& request, const Outlet& outlet) {
     prepared = tools_.prepare(tool, arguments);
     call = std::make_shared<Call>(request, outlet);
   } catch (const Error& error) {
-    const Json result = tool_result({.text = error.what(), .is_error = true}, request.revision);
-    return outlet.respond({result_response(request.id, request.revision, result)});
+    const Answer answer{.text = error.what(), .is_error = true, .error_code = error.code()};
+    return outlet.respond(
+        {result_response(request.id, request.revision, tool_result(answer, request.revision)),
+         kind_of(answer)});
   }
   if (!prepared)
     return refuse(kInvalidParams,
@@ -237,7 +243,7 @@ void Connection::call_tool(const Request& request, const Outlet& outlet) {
   unanswered_ += unused_id ? 1 : 0;
   lock.unlock();
   if (!unused_id) return refuse(kInvalidRequest, "a call with this id is still running");
-  const auto lane = tool == "sandbox_stop" ? CallQueue::Lane::kStop : CallQueue::Lane::kOrdinary;
+  const auto lane = tools_.lane_for(tool, arguments);
   std::string refusal;
   try {
     if (queue_.submit(
@@ -247,7 +253,7 @@ void Connection::call_tool(const Request& request, const Outlet& outlet) {
   } catch (const Error& error) {
     refusal = fmt::format("the call did not run: {}", error.what());
   }
-  finish(*call, {.text = refusal, .is_error = true}, Reply::Kind::kBusy);
+  finish(*call, {.text = refusal, .is_error = true, .error_code = kServerBusy});
 }
 
 void Connection::run(const std::shared_ptr<Call>& call, const PreparedCall& prepared) {
@@ -262,14 +268,14 @@ void Connection::run(const std::shared_ptr<Call>& call, const PreparedCall& prep
   run_call(prepared, {call->stop, progress, [&](const Answer& answer) { finish(*call, answer); }});
 }
 
-void Connection::finish(Call& call, const Answer& answer, Reply::Kind kind) {
+void Connection::finish(Call& call, const Answer& answer) {
   // The id is free before the client can know that it is.
   std::unique_lock lock(mutex_);
   calls_.erase(dump_id(call.id));
   lock.unlock();
   call.outlet.respond(
       {call.cancelled ? "" : result_response(call.id, call.revision, tool_result(answer, call.revision)),
-       kind});
+       kind_of(answer)});
   lock.lock();
   --unanswered_;
   idle_.notify_all();
@@ -282,7 +288,7 @@ void Connection::cancel(const Json& params) {
   const std::shared_ptr<Call> call = found->second;
   lock.unlock();
   call->cancelled = true;
-  stop(*call);
+  stop(*call, Stop::kCancelled);
 }
 
 }  // namespace ironctl::mcp

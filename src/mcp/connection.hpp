@@ -19,7 +19,9 @@ struct Outlet {
 // The protocol as one client sees it, whatever the transport: JSON-RPC, both eras, calls in flight.
 class Connection {
  public:
-  Connection(Tools& tools, CallQueue& queue) : tools_(tools), queue_(queue) {}
+  // `agreed` is for a client that has had its handshake elsewhere.
+  Connection(Tools& tools, CallQueue& queue, Revision agreed = kLastLegacy)
+      : tools_(tools), queue_(queue), agreed_(agreed) {}
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
   // Stops the calls, and waits for their answers.
@@ -30,8 +32,9 @@ class Connection {
   // For what parse_message() gave.
   void receive_parsed(const Json& message, const Outlet& outlet);
   // Each is still answered, as killed or as not run.
-  void stop_calls();
+  void stop_calls(const char* reason);
   [[nodiscard]] bool has_calls();
+  [[nodiscard]] Revision revision() const { return agreed_; }
   // False if calls are still in flight at the deadline.
   bool wait_until_idle(Clock::time_point deadline);
 
@@ -44,13 +47,13 @@ class Connection {
   void dispatch(const Request& request, const Outlet& outlet);
   void call_tool(const Request& request, const Outlet& outlet);
   void run(const std::shared_ptr<Call>& call, const PreparedCall& prepared);
-  void finish(Call& call, const Answer& answer, Reply::Kind kind = Reply::Kind::kHandled);
-  void stop(Call& call);
+  void finish(Call& call, const Answer& answer);
+  void stop(Call& call, const char* reason);
   void cancel(const Json& params);
 
   Tools& tools_;
   CallQueue& queue_;
-  std::atomic<Revision> agreed_ = kLastLegacy;
+  std::atomic<Revision> agreed_;
   std::mutex mutex_;
   std::condition_variable idle_;
   std::map<std::string, std::shared_ptr<Call>> calls_;  // by the JSON text of their ids

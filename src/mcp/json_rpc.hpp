@@ -13,6 +13,7 @@ constexpr int kUnsupportedVersion = -32022;
 
 constexpr size_t kMaxMessage = size_t{16} << 20;
 constexpr std::string_view kVersionKey = "io.modelcontextprotocol/protocolVersion";
+constexpr std::string_view kCapabilitiesKey = "io.modelcontextprotocol/clientCapabilities";
 
 // The response to one incoming message, and what a transport with status codes must know of it.
 struct Reply {

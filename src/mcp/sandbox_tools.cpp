@@ -8,17 +8,12 @@
 #include "base/text.hpp"
 #include "copy/patch.hpp"
 #include "session/client.hpp"
-#include "session/one_shot.hpp"
-#include "state/estop.hpp"
+#include "session/file_tool.hpp"
 
 namespace ironctl::mcp {
 namespace {
 
 using std::chrono::seconds;
-
-void answer_object(const CallContext& context, const Json& object) {
-  context.answer({dump_json(object), &object});
-}
 
 // Reports a call's progress while it waits, and ends it if it is stopped.
 class ProgressReporter {
@@ -37,7 +32,7 @@ class ProgressReporter {
 
  private:
   void stop() {
-    const std::string reason = "the call was cancelled, or the server is ending";
+    const std::string reason = context_.stop.reason();
     stopped_ = true;
     if (runner_ == nullptr) throw Error("the command did not run: " + reason, ECANCELED);
     runner_->cancel(reason);
@@ -50,121 +45,152 @@ class ProgressReporter {
   bool stopped_ = false;
 };
 
-// A wrong name is the operator's to mend now. Any fault of the host is told to each call instead, where
-// somebody will see it.
-SandboxFactory& with_known_image(SandboxFactory& factory) {
-  const Policy& policy = factory.policy();
-  // Now, because a helper of another thread's would be in the claim's way later.
-  std::ignore = factory.cgroups();
-  if (policy.image != kBuiltinImage && policy.image != kHostImage && !policy.pull_missing)
-    std::ignore = factory.open_image(policy.image);
-  return factory;
+void take_streams(Command& command, const CallContext& context) {
+  if (context.streams == nullptr) return;
+  if (context.streams->in) command.input = std::move(context.streams->in);
+  command.out = std::move(context.streams->out);
+  command.err = std::move(context.streams->err);
 }
 
 }  // namespace
 
-SandboxTools::SandboxTools(Policy policy, PoolSize warm, std::chrono::milliseconds session_idle_limit)
-    : factory_(std::move(policy), Locations::from_environment(), SandboxFactory::Owner::kServer),
-      pool_(with_known_image(factory_), factory_.policy().shared ? PoolSize() : warm),
-      sessions_(factory_, session_idle_limit) {}
+SandboxTools::SandboxTools(std::shared_ptr<Site> site, Tenant tenant)
+    : site_(std::move(site)), tenant_(std::move(tenant)), provider_(site_->provider_for(tenant_.profile)) {}
+
+std::shared_ptr<Tools> SandboxTools::for_client(const Tenant& tenant) {
+  if (site_->provider_for(tenant.profile).policy().shared)
+    throw Error("a shared sandbox would be open to other clients. Turn --shared off for its profile");
+  return std::make_shared<SandboxTools>(site_, tenant);
+}
 
 Json SandboxTools::list(Revision revision) const {
-  return define_tools(factory_.policy(), revision);
+  return define_tools(provider_.policy(), revision);
 }
 
 std::string SandboxTools::instructions() const {
-  return instructions_for(factory_.policy());
+  return instructions_for(provider_.policy());
 }
 
 PreparedCall SandboxTools::prepare(std::string_view tool, const Json& arguments) {
-  if (tool == "sandbox_exec") {
-    return [this, request = read_exec_arguments(arguments, timeouts_of(factory_.policy()))](
-               const CallContext& context) { exec(request, context); };
-  }
-  if (tool == "sandbox_start") {
-    require_known_arguments(arguments, {"image"});
-    return [this, image = text_argument(arguments, "image")](const CallContext& context) {
-      ProgressReporter reporter(context);
-      const std::string handle =
-          sessions_.start(image.empty() ? factory_.policy().image : image, reporter.watcher());
-      answer_object(context, {{"session", handle}});
-    };
-  }
+  if (tool == "sandbox_exec") return prepare_exec(arguments);
+  if (tool == "sandbox_start") return prepare_start(arguments);
+  if (auto call = read_file_call(tool, arguments)) return prepare_file_call(std::move(*call));
   if (tool != "sandbox_stop" && tool != "sandbox_changes") return {};
   require_known_arguments(arguments, {"session"});
   const std::string handle = text_argument(arguments, "session");
   if (tool == "sandbox_changes")
-    return [this, handle](const CallContext& context) { show_changes(handle, context); };
-  return [this, handle](const CallContext& context) {
+    return admitted({}, [this, handle](const CallContext& context) { show_changes(handle, context); });
+  return admitted({}, [this, handle](const CallContext& context) {
     Json answer{{"stopped", true}};
-    if (const std::string note = sessions_.stop(handle); !note.empty()) answer["note"] = note;
-    answer_object(context, answer);
+    if (const std::string note = site_->sessions().stop(handle, tenant_.name); !note.empty())
+      answer["note"] = note;
+    context.answer_with_object(answer);
+  });
+}
+
+PreparedCall SandboxTools::admitted(const Resources& wanted, PreparedCall call) {
+  return [self = shared_from_this(), share = site_->admit(tenant_, wanted),
+          call = std::move(call)](const CallContext& context) {
+    const auto answer = [&](const Answer& given) {
+      share->release();
+      context.answer(given);
+    };
+    run_call(call, {context.stop, context.progress, answer, context.streams});
   };
 }
 
-void SandboxTools::check_ready() {
-  refuse_if_estop_set(factory_.locations().state);
-  if (last_boot_worked_) return;
-  Policy policy = factory_.policy();
-  // A running sandbox may have them.
-  policy.published.clear();
-  policy.package_cache = false;
-  if (policy.is_copy_mode()) policy.workspace_mode = WorkspaceMode::kReadOnly;
-  std::ignore =
-      boot_sandbox([&] { return factory_.boot(factory_.open_image(policy.image), {.policy = &policy}); });
-  last_boot_worked_ = true;
+std::string SandboxTools::running_session(const std::string& handle) const {
+  return site_->sessions().find(handle, tenant_.name, true).name();
 }
 
-void SandboxTools::exec(const ExecArguments& request, const CallContext& context) {
-  const Policy& policy = factory_.policy();
-  Command command{.script = request.script,
-                  .timeout = request.timeout.value_or(timeouts_of(policy).usual),
-                  .directory = callers_directory(),
-                  .input = request.input,
-                  .cwd = request.cwd};
-  ProgressReporter reporter(context);
-  const Watcher watcher = reporter.watcher();
-  const std::unique_ptr<Runner> runner =
-      request.session.empty()
-          ? open_runner(request.image.empty() ? policy.image : request.image, command, watcher)
-          : connect_to_session(factory_.locations().state, sessions_.find(request.session, true).name(),
-                               watcher);
-  reporter.cancel_through(*runner);
-  context.answer_with(runner->run(std::move(command), watcher));
+std::unique_ptr<Runner> SandboxTools::connect(const std::string& name, const Watcher& watcher) const {
+  return connect_to_session(provider_.factory().locations().state, name, watcher);
 }
 
-std::unique_ptr<Runner> SandboxTools::open_runner(const std::string& image_name, Command& command,
-                                                  const Watcher& watcher) {
-  // For a shared sandbox too, as this decides which images a caller may name.
-  const Image image = factory_.open_image(image_name, watcher);
-  command.shell = shell_for(factory_.policy(), image);
-  validate_command(command, image);
-  try {
-    std::unique_ptr<Runner> runner;
-    if (factory_.policy().shared) {
-      runner = shared_.connect(image, watcher);
-    } else {
-      auto fresh = std::make_unique<OneShot>(factory_, &pool_);
-      fresh->prepare(image, watcher);
-      runner = std::move(fresh);
-    }
-    last_boot_worked_ = true;
-    return runner;
-  } catch (const Error& error) {
-    if (error.code() != ECANCELED) last_boot_worked_ = false;
-    throw;
+PreparedCall SandboxTools::prepare_exec(const Json& arguments) {
+  const Timeouts timeouts = timeouts_of(provider_.policy());
+  const auto request = std::make_shared<ExecArguments>(read_exec_arguments(arguments, timeouts));
+  Resources wanted = provider_.needs();
+  if (!request->session.empty()) {
+    std::ignore = running_session(request->session);
+    // A session holds its memory for as long as it lasts.
+    wanted.memory = 0;
   }
+  return admitted(wanted, [this, request, timeouts](const CallContext& context) {
+    Command command{.script = request->script,
+                    .timeout = request->timeout.value_or(timeouts.usual),
+                    .directory = callers_directory(),
+                    .input = std::move(request->input),
+                    .cwd = request->cwd,
+                    .client = tenant_.name};
+    take_streams(command, context);
+    ProgressReporter reporter(context);
+    const Watcher watcher = reporter.watcher();
+    const std::unique_ptr<Runner> runner =
+        request->session.empty()
+            ? provider_.open_runner(request->image.empty() ? provider_.policy().image : request->image,
+                                    command, watcher)
+            : connect(running_session(request->session), watcher);
+    reporter.cancel_through(*runner);
+    context.answer_with(runner->run(std::move(command), watcher));
+  });
+}
+
+PreparedCall SandboxTools::prepare_start(const Json& arguments) {
+  require_known_arguments(arguments, {"image"});
+  std::string image = text_argument(arguments, "image");
+  if (image.empty()) image = provider_.policy().image;
+  return admitted(
+      {}, [this, image, share = site_->admit(tenant_, {.memory = provider_.needs().memory, .sessions = 1})](
+              const CallContext& context) {
+        ProgressReporter reporter(context);
+        try {
+          context.answer_with_object(
+              {{"session", site_->sessions().start(provider_.factory(), image, tenant_.name, share,
+                                                   reporter.watcher())}});
+        } catch (const Error&) {
+          share->release();
+          throw;
+        }
+      });
+}
+
+PreparedCall SandboxTools::prepare_transfer(const std::string& session, std::vector<std::string> words) {
+  validate_guest_path(words.at(1));
+  return prepare_file_call({.session = session,
+                            .words = std::move(words),
+                            .answer = [](const std::string& /*printed*/, const CallContext& context) {
+                              context.answer_with_object({{"written", true}});
+                            }});
+}
+
+PreparedCall SandboxTools::prepare_file_call(FileCall call) {
+  std::ignore = running_session(call.session);
+  return admitted({.calls = 1},
+                  [this, asked = std::make_shared<FileCall>(std::move(call))](const CallContext& context) {
+                    FileTool tool{asked->words,
+                                  {.timeout = timeouts_of(provider_.policy()).longest,
+                                   .directory = callers_directory(),
+                                   .input = std::move(asked->input),
+                                   .client = tenant_.name}};
+                    take_streams(tool.command, context);
+                    ProgressReporter reporter(context);
+                    const Watcher watcher = reporter.watcher();
+                    const std::unique_ptr<Runner> runner = connect(running_session(asked->session), watcher);
+                    reporter.cancel_through(*runner);
+                    asked->answer(std::move(tool).run(*runner, watcher), context);
+                  });
 }
 
 void SandboxTools::show_changes(const std::string& handle, const CallContext& context) {
-  const SessionDir dir = sessions_.find(handle, false);
+  const SessionDir dir = site_->sessions().find(handle, tenant_.name, false);
   if (!dir.has_copy())
     throw Error(
         "this session has no copy of a workspace, so there are no changes to show. That takes "
         "--workspace-mode copy, which the operator sets");
-  PrivateCopy copy(dir.copy(), factory_.locations());
-  Capture summary(factory_.policy().max_output);
-  Capture patch(factory_.policy().max_output);
+  PrivateCopy copy(dir.copy(), provider_.factory().locations());
+  Capture summary(provider_.policy().max_output);
+  Capture patch(provider_.policy().max_output);
   const std::vector<TreeChange> found = copy.review().files();
   copy.release();
   for (const TreeChange& change : found) {

@@ -126,7 +126,10 @@ Json remote_exec_input(const Timeouts& timeouts) {
   return object_schema(
       {{"command", property("string", "Run by sh -c. Under 128 KiB.")},
        {"image", property("string", "The name of an image that the server has.")},
-       {"timeout_seconds", property("number", fmt::format("At most {}.", in_seconds(timeouts.longest)))}},
+       {"timeout_seconds", property("number", fmt::format("At most {}.", in_seconds(timeouts.longest)))},
+       {"cwd", property("string", "The directory to start in.")},
+       {"stdin", property("string", "The command's standard input. At most 8 MiB.")},
+       {"session", property("string", "Run in this session, from sandbox_start.")}},
       {"command"});
 }
 
@@ -158,6 +161,48 @@ Json for_revision(Json tool, Revision revision) {
   }
   if (revision < Revision::k20250326) tool.erase("annotations");
   return tool;
+}
+
+Json with_session_tools(const Json& exec, bool may_pull, Revision revision) {
+  enum class Effect { kReads, kAdds, kDestroys };
+  const auto tool = [&](std::string_view name, std::string_view description, const Json& input,
+                        Effect effect) {
+    return for_revision({{"name", name},
+                         {"description", description},
+                         {"inputSchema", input},
+                         {"annotations",
+                          {{"readOnlyHint", effect == Effect::kReads},
+                           {"destructiveHint", effect == Effect::kDestroys},
+                           {"openWorldHint", name == "sandbox_start" && may_pull}}}},
+                        revision);
+  };
+  const Json session = property("string", "From sandbox_start.");
+  const Json handle = object_schema({{"session", session}}, {"session"});
+  const Json text = property("string");
+  return Json::array({
+      for_revision(exec, revision),
+      tool("sandbox_start",
+           "Start a sandbox whose files and background processes last between calls. Returns "
+           "{session} for sandbox_exec. It expires when idle.",
+           object_schema({{"image", property("string", "As for sandbox_exec.")}}, {}), Effect::kAdds),
+      tool("sandbox_stop", "End a session and its processes. Workspace changes are kept.", handle,
+           Effect::kDestroys),
+      tool("sandbox_changes", "Show what a session changed in its copy of the workspace, as a patch.", handle,
+           Effect::kReads),
+      tool("sandbox_read_file", "Read a session's file, 256 KiB at a time. An image comes as an image.",
+           object_schema({{"session", session}, {"path", text}, {"offset", property("integer", "In bytes.")}},
+                         {"session", "path"}),
+           Effect::kReads),
+      tool("sandbox_write_file", "Create or replace a session's file, of up to 8 MiB, and its directories.",
+           object_schema({{"session", session},
+                          {"path", text},
+                          {"content", text},
+                          {"encoding", {{"type", "string"}, {"enum", {"utf-8", "base64"}}}}},
+                         {"session", "path", "content"}),
+           Effect::kDestroys),
+      tool("sandbox_list_files", "List a session's directory, by default the one where commands start.",
+           object_schema({{"session", session}, {"path", text}}, {"session"}), Effect::kReads),
+  });
 }
 
 }  // namespace
@@ -200,43 +245,22 @@ Json define_tools(const Policy& policy, Revision revision) {
         {"destructiveHint", has_effects},
         {"openWorldHint", networked || policy.pull_missing}}},
   };
-  const auto session_tool = [&](std::string_view name, std::string_view description, const Json& input,
-                                bool read_only, bool destructive) {
-    return for_revision({{"name", name},
-                         {"description", description},
-                         {"inputSchema", input},
-                         {"annotations",
-                          {{"readOnlyHint", read_only},
-                           {"destructiveHint", destructive},
-                           {"openWorldHint", name == "sandbox_start" && policy.pull_missing}}}},
-                        revision);
-  };
-  const Json handle = object_schema({{"session", property("string", "From sandbox_start.")}}, {"session"});
-  return Json::array({
-      for_revision(exec, revision),
-      session_tool("sandbox_start",
-                   "Start a sandbox whose files and background processes last between calls. Returns "
-                   "{session} for sandbox_exec. It expires when idle.",
-                   object_schema({{"image", property("string", "As for sandbox_exec.")}}, {}), false, false),
-      session_tool("sandbox_stop", "End a session and its processes. Workspace changes are kept.", handle,
-                   false, true),
-      session_tool("sandbox_changes", "Show what a session changed in its copy of the workspace, as a patch.",
-                   handle, true, false),
-  });
+  return with_session_tools(exec, policy.pull_missing, revision);
 }
 
 Json define_remote_tools(const Timeouts& timeouts, Revision revision) {
-  return Json::array(
-      {for_revision({{"name", "sandbox_exec"},
-                     {"title", "Run a command in a sandbox"},
-                     {"description",
-                      "Run a shell command in a fresh sandbox on a server, and get its exit code, stdout and "
-                      "stderr. It sees no file of this machine, and nothing carries over between calls. The "
-                      "server's policy sets the network and the limits; each result's containment states "
-                      "them. Example: {\"command\": \"echo hello | wc -c\"}"},
-                     {"inputSchema", remote_exec_input(timeouts)},
-                     {"outputSchema", exec_output()}},
-                    revision)});
+  return with_session_tools(
+      {{"name", "sandbox_exec"},
+       {"title", "Run a command in a sandbox"},
+       {"description",
+        "Run a shell command in a fresh sandbox on a server, and get its exit code, stdout and "
+        "stderr. It sees no file of this machine, and nothing carries over between calls without a session. "
+        "The "
+        "server's policy sets the network and the limits; each result's containment states "
+        "them. Example: {\"command\": \"echo hello | wc -c\"}"},
+       {"inputSchema", remote_exec_input(timeouts)},
+       {"outputSchema", exec_output()}},
+      true, revision);
 }
 
 }  // namespace ironctl::mcp

@@ -1,6 +1,7 @@
 #include "runtime/diagnosis.hpp"
 
 #include <fmt/core.h>
+#include <sys/prctl.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -33,9 +34,26 @@ NamespaceRules read_namespace_rules() {
       .apparmor_restricts = ordinary && sysctl_is("kernel/apparmor_restrict_unprivileged_userns", "1"),
       .limit_is_zero = sysctl_is("user/max_user_namespaces", "0"),
       .unprivileged_clone_off = ordinary && sysctl_is("kernel/unprivileged_userns_clone", "0"),
-      .in_container = exists("/.dockerenv") || exists("/run/.containerenv") ||
-                      environment_variable("container") || environment_variable("KUBERNETES_SERVICE_HOST"),
+      .in_container =
+          exists("/.dockerenv") || exists("/run/.containerenv") || environment_variable("container"),
+      .in_pod = environment_variable("KUBERNETES_SERVICE_HOST").has_value(),
+      .has_seccomp_filter = ::prctl(PR_GET_SECCOMP) > 0,
   };
+}
+
+// The cause and the cure, by the step that has failed.
+std::pair<const char*, const char*> missing_right_of_pod(const NamespaceRules& rules,
+                                                         const std::string& failure) {
+  if (contains(failure, "mount /proc")) {
+    return {" by the masks over the pod's /proc",
+            "Set procMount: Unmasked for the container, and hostUsers: false for the pod. On a cluster "
+            "without user namespaces, set privileged: true"};
+  }
+  if (contains(failure, "create a user namespace") && rules.has_seccomp_filter)
+    return {" by the pod's seccomp profile", "Set seccompProfile: {type: Unconfined} for the container"};
+  return {" by the pod's AppArmor or SELinux profile",
+          "Set appArmorProfile: {type: Unconfined} for the container, or seLinuxOptions: {type: "
+          "container_engine_t}"};
 }
 
 bool points_to_memory(const std::string& symptom) {
@@ -122,6 +140,10 @@ Finding explain_blocked_namespaces(const NamespaceRules& rules, const std::strin
   if (rules.unprivileged_clone_off) {
     return blocked(" by the sysctl kernel.unprivileged_userns_clone=0",
                    "As root: sysctl -w kernel.unprivileged_userns_clone=1");
+  }
+  if (rules.in_pod) {
+    const auto [cause, cure] = missing_right_of_pod(rules, failure);
+    return blocked(cause, cure);
   }
   constexpr const char* kPackagedProfile = "/etc/apparmor.d/usr.bin.ironctl";
   if (rules.apparmor_restricts && own_files()[0] == "/usr/bin/ironctl" && exists(kPackagedProfile))

@@ -37,6 +37,8 @@ struct NamespaceRules {
   bool limit_is_zero = false;
   bool unprivileged_clone_off = false;
   bool in_container = false;
+  bool in_pod = false;
+  bool has_seccomp_filter = false;
 };
 Finding explain_blocked_namespaces(const NamespaceRules& rules, const std::string& failure);
 

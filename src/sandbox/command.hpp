@@ -37,6 +37,8 @@ struct Command {
   std::optional<Caller> caller;
   // Only in a build, where they are all that the image has.
   std::map<std::string, std::string> variables;
+  // The server's client that asked for it, for the audit log.
+  std::string client;
 };
 
 // The current directory, or nothing if that has been removed.

@@ -110,8 +110,10 @@ std::optional<std::string> Sandbox::explain(std::string_view complaint, Running&
 
 void Sandbox::on_output(uint32_t stream, std::string_view bytes) {
   if (wire::is_connection(stream)) return;
-  if (tap_) tap_(bytes);
   const auto running = running_.find(wire::command_of(stream));
+  if (running != running_.end() && running->second.prints_files && stream == wire::stdout_of(running->first))
+    return;
+  if (tap_) tap_(bytes);
   if ((!plan_->has_covers && plan_->policy.workspace.empty()) || running == running_.end()) return;
   std::string& unfinished = running->second.unfinished_lines.at(stream % 2);
   const size_t first_end = std::min(bytes.find('\n'), bytes.size());
@@ -155,6 +157,7 @@ Sandbox::Id Sandbox::spawn(Command command) {
     Running& running =
         running_.emplace(id, Running{process, Capture(kept), Capture(kept), std::exchange(notes_, {})})
             .first->second;
+    running.prints_files = !command.argv.empty() && command.argv[0] == wire::kInitPath;
     running.caller = caller_for(*plan_, command.caller);
     for (const std::string& note : advice) add_once(running.notes, note);
     connect_streams(*link_, id, command, running.out, running.err);

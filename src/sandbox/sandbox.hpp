@@ -82,6 +82,7 @@ class Sandbox {
     size_t lookups = 0;
     std::string report;
     bool stopped = false;
+    bool prints_files = false;  // it is one of the init's tools, and its stdout is not for people
   };
 
   [[nodiscard]] bool is_alive() const { return state_ == State::kRunning || state_ == State::kPaused; }

@@ -51,6 +51,7 @@ AuditEntry::AuditEntry(std::string state, const Sandbox& sandbox, const std::str
              {"time", now_in_utc()},
              {"name", name},
              {"command", command.argv.empty() ? command.script : join(command.argv, " ")}};
+  if (!command.client.empty()) entry["client"] = command.client;
   if (!command.argv.empty()) entry["argv"] = command.argv;
   if (command.timeout) entry["timeout_seconds"] = std::chrono::duration<double>(*command.timeout).count();
   entry.update({{"image", sandbox.plan().image.name},

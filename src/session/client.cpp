@@ -103,7 +103,7 @@ Result SupervisorClient::run(Command command, const Watcher& watcher) {
               wire::encode(session_protocol::Request{
                   command.script, command.argv, timeout_ms, command.directory, command.terminal,
                   command.terminal_type, command.out && !command.err, command.shell, command.cwd,
-                  command.report_file, Caller::this_process()}));
+                  command.report_file, Caller::this_process(), command.client}));
   if (command.timeout && !command.out) expect_reply_within(*command.timeout + kPatience);
   const uint64_t kept = shape_.max_output.value_or(greeting_->max_output);
   Capture out(kept);

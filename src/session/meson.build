@@ -2,6 +2,7 @@ session_lib = static_library(
   'session',
   'audit.cpp',
   'client.cpp',
+  'file_tool.cpp',
   'identity.cpp',
   'launcher.cpp',
   'one_shot.cpp',

@@ -56,6 +56,7 @@ Command accept_command(wire::Link& link, const wire::Frame& frame,
   command.shell = request.shell;
   command.cwd = request.cwd;
   command.caller = request.caller;
+  command.client = request.client;
   command.report_file = request.report_file;
   if (command.timeout && asked > *command.timeout)
     throw Error("--timeout is longer than the session's own. Shorten it, or leave it out");

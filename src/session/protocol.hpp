@@ -83,11 +83,13 @@ struct Request {
   std::string cwd;
   std::string report_file;
   std::optional<Caller> caller;
+  std::string client;
 
   void visit(auto& field) {
     field(script, argv, timeout_ms, directory, terminal.rows, terminal.columns, terminal_type, merge_output);
     if (field.has_more()) field(shell, cwd, report_file);
     if (field.has_more()) field(caller);
+    if (field.has_more()) field(client);
   }
 };
 

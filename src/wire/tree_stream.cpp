@@ -1,9 +1,12 @@
 #include "wire/tree_stream.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <climits>
+#include <memory>
 
 #include "base/error.hpp"
 #include "base/fd.hpp"
@@ -17,6 +20,17 @@ constexpr uint64_t kLargestHeader = uint64_t{64} << 20;
 
 }  // namespace
 
+std::vector<std::string> names_in(int directory, const std::string& path) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(::fdopendir(::dup(directory)), ::closedir);
+  if (!listing) throw os_error(errno, "list", path);
+  std::vector<std::string> names;
+  while (const dirent* entry = ::readdir(listing.get())) {
+    if (const std::string_view name = entry->d_name; name != "." && name != "..") names.emplace_back(name);
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
 TreeItem item_for(const struct stat& status, const std::string& path) {
   return {.path = path,
           .mode = status.st_mode & 07777,
@@ -25,14 +39,19 @@ TreeItem item_for(const struct stat& status, const std::string& path) {
           .modified = status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
 }
 
+std::string header_of(const TreeItem& item) {
+  return encode(encode(item));
+}
+
 void ItemWriter::add(const TreeItem& item) {
-  add_content(encode(encode(item)));
+  add_content(header_of(item));
 }
 
 void ItemWriter::add_content(std::string_view bytes) {
-  if (unwritten_.append(bytes).size() < kPiece) return;
+  if (bytes.size() < kPiece && unwritten_.append(bytes).size() < kPiece) return;
   write_all(fd_, unwritten_, "the files");
   unwritten_.clear();
+  if (bytes.size() >= kPiece) write_all(fd_, bytes, "the files");
 }
 
 void ItemWriter::add_entry(int directory, const std::string& name, const struct stat& status,
@@ -85,6 +104,13 @@ void ItemReader::read(uint64_t count, const ByteSink& sink) {
 
 void ItemReader::read_content(const ByteSink& sink) {
   read(std::exchange(content_left_, 0), sink);
+}
+
+bool ItemReader::read_piece(const ByteSink& sink) {
+  const uint64_t count = std::min<uint64_t>(content_left_, kPiece);
+  content_left_ -= count;
+  read(count, sink);
+  return count > 0;
 }
 
 std::optional<TreeItem> ItemReader::next() {

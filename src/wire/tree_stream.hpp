@@ -7,7 +7,7 @@
 #include "wire/byte_queue.hpp"
 #include "wire/codec.hpp"
 
-// Files on their way into or out of a sandbox's root: each item's header, and then a file's content. A
+// Files on their way into or out of a sandbox: each item's header, and then a file's content. A
 // session's saved root is such a stream, so the numbers stay and new fields go at the end.
 namespace ironctl::wire {
 
@@ -40,6 +40,9 @@ struct TreeItem {
   void visit(auto& field) { field(kind, path, target, mode, uid, gid, modified, size, names); }
 };
 
+// As it stands in the stream.
+std::string header_of(const TreeItem& item);
+
 using ByteSink = std::function<void(std::string_view)>;
 
 class ItemWriter {
@@ -69,6 +72,8 @@ class ItemReader {
   // Nothing at the end. It passes over content that has not been read.
   std::optional<TreeItem> next();
   void read_content(const ByteSink& sink);
+  // The same for the next piece only. False if there is none.
+  bool read_piece(const ByteSink& sink);
 
  private:
   void read(uint64_t count, const ByteSink& sink);
@@ -78,6 +83,8 @@ class ItemReader {
   uint64_t content_left_ = 0;
 };
 
+// Sorted.
+std::vector<std::string> names_in(int directory, const std::string& path);
 // All but the kind and a link's target.
 TreeItem item_for(const struct stat& status, const std::string& path);
 

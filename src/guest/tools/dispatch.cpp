@@ -29,6 +29,7 @@ int run_tool(char** argv) {
     for (const auto& [known, run] : {std::pair{"sudo", &run_sudo},
                                      {"strace", &run_strace},
                                      {"step", &run_step},
+                                     {"file", &run_file},
                                      {"changes", &run_changes},
                                      {"sources", &run_sources},
                                      {"load", &run_load}}) {

@@ -1,6 +1,5 @@
 // The tools that send files out of the root.
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <mntent.h>
@@ -67,7 +66,7 @@ class ChangeFinder {
   }
 
   void visit_directory(const Fd& directory, const std::string& path, const struct stat& own) {
-    const Words names = names_in(directory.get(), path);
+    const Words names = wire::names_in(directory.get(), path);
     wire::TreeItem& item = parents_.emplace_back(wire::item_for(own, path.empty() ? "/" : path));
     item.kind = wire::TreeItem::Kind::kDirectory;
     if (has_changed(path, own)) {
@@ -111,23 +110,12 @@ void write_tree(wire::ItemWriter& out, const std::set<std::string>& foreign, con
   if (!S_ISDIR(status.st_mode) && path.empty()) throw Error(place + " is no directory");
   out.add_entry(AT_FDCWD, place, status, path);
   if (!S_ISDIR(status.st_mode)) return;
-  const Words names = names_in(open_directory_at(AT_FDCWD, place, place).get(), place);
+  const Words names = wire::names_in(open_directory_at(AT_FDCWD, place, place).get(), place);
   for (const std::string& name : names)
     write_tree(out, foreign, std::filesystem::path(place) / name, std::filesystem::path(path) / name);
 }
 
 }  // namespace
-
-Words names_in(int directory, const std::string& path) {
-  const std::unique_ptr<DIR, int (*)(DIR*)> listing(::fdopendir(::dup(directory)), ::closedir);
-  if (!listing) throw os_error(errno, "list", path);
-  Words names;
-  while (const dirent* entry = ::readdir(listing.get())) {
-    if (const std::string_view name = entry->d_name; name != "." && name != "..") names.emplace_back(name);
-  }
-  std::ranges::sort(names);
-  return names;
-}
 
 std::set<std::string> foreign_paths() {
   std::set<std::string> paths{wire::kCacheMounts, kDpkgSettings};

@@ -31,6 +31,10 @@ int run_sudo(const Words& words);
 // USER DIRECTORY [TARGET=CACHE]... -- PROGRAM...: one RUN of a build.
 int run_step(const Words& words);
 
+// read | write | list | pack | unpack, and the operands that session/file_tool.hpp describes. Returns the
+// errno of a failure.
+int run_file(const Words& words);
+
 // The rest read or write a stream of wire::TreeItem, and need root.
 
 // [mark | since-mark]: writes what has changed since the boot. `mark` writes only the directories, and each
@@ -42,8 +46,6 @@ int run_sources(const Words& words);
 // empty.
 int run_load(const Words& words);
 
-// Sorted.
-Words names_in(int directory, const std::string& path);
 constexpr const char* kDpkgSettings = "/etc/dpkg/dpkg.cfg.d/ironctl";
 // The mount points, and what else belongs to this sandbox and not to its root.
 std::set<std::string> foreign_paths();
