@@ -19,13 +19,14 @@ unit_tests = executable(
   'unit/process_test.cpp',
   'unit/runtime_test.cpp',
   'unit/sandbox_test.cpp',
+  'unit/service_test.cpp',
   'unit/sharing_test.cpp',
   'unit/supervisor_test.cpp',
   'unit/scan_test.cpp',
   'unit/tools_test.cpp',
   'unit/wire_test.cpp',
   cpp_args: '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
-  dependencies: [gtest, builder, mcp, scan, transfer],
+  dependencies: [gtest, builder, http, scan, transfer],
   # Tests are many and small, and optimising them would only slow the build.
   override_options: ['optimization=plain'],
 )

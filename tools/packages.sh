@@ -16,10 +16,11 @@ project_packages=(cmake junit5 libassertj-core-java)
 lint_packages=(clang-format clang-tidy shellcheck python3-flake8 python3-mypy)
 sanitizer_packages=(clang libclang-rt-dev llvm)
 bench_packages=(bubblewrap python3-rich ripgrep socat time)
+cluster_packages=(containerd containernetworking-plugins conntrack dnsmasq-base iproute2 iptables nftables)
 vm_packages=(mmdebstrap qemu-system-x86 e2fsprogs)
-# From conda-forge, as Debian lacks them. The tests of `ironctl scan` run them, and the last two with --full.
+# From conda-forge, as Debian lacks them. The tests of `ironctl scan` run them, and the second list is for --full and --cluster.
 scan_tools=(kubernetes-helm=4 kustomize=5 opentofu=1 terraform-provider-kubernetes=3 actionlint=1)
-cluster_tools=(kubernetes-server=1.34 etcd=3)
+cluster_tools=(kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client=1.34 etcd=3)
 
 has_apt() { command -v apt-get >/dev/null && command -v dpkg-query >/dev/null; }
 

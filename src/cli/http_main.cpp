@@ -91,6 +91,8 @@ http::ServiceOptions service_options(const Arguments& arguments, const std::stri
     options.tls = {decode_text_file(read_file(typed_path(*certificate))),
                    decode_text_file(read_file(typed_path(*key)))};
   }
+  if (const auto file = arguments.value("--peer-ca"))
+    options.peer_authorities = decode_text_file(read_file(typed_path(*file)));
   return options;
 }
 

@@ -21,6 +21,7 @@ std::vector<Option> http_options() {
           {"--clients", "FILE", "Each client's tokens, profile and quota. It is read again when it changes"},
           {"--peer", "URL", "Each replica of this service in order, this one included", true},
           {"--replica", "N", "Which of those this one is, from 0; or a name that ends in -N"},
+          {"--peer-ca", "FILE", "Verify them by these certificates, and not by this server's own chain"},
           {"--tls-cert", "FILE", "Serve HTTPS with this PEM certificate chain"},
           {"--tls-key", "FILE", "The certificate's PEM key"},
           {"--server-name", "NAME", "A host name by which clients may call the server", true},
@@ -49,10 +50,11 @@ std::vector<Option> http_options() {
 
 // A caller must not read the server's key or tokens, nor choose those that it next starts with.
 Policy with_server_files_covered(Policy policy, const Arguments& arguments) {
-  for (const std::string flag : {"--tls-cert", "--tls-key", "--clients"}) {
+  for (const std::string flag : {"--tls-cert", "--tls-key", "--peer-ca", "--clients"}) {
     const auto path = arguments.value(flag);
     if (path) policy.source_files.push_back(typed_path(*path));
-    if (path && flag != "--tls-cert") policy.deny_paths.push_back(as_pattern(typed_path(*path)));
+    if (path && (flag == "--tls-key" || flag == "--clients"))
+      policy.deny_paths.push_back(as_pattern(typed_path(*path)));
   }
   return policy;
 }

@@ -48,7 +48,7 @@ Response response_to(const std::shared_ptr<Outgoing>& outgoing) {
 Replicas::Replicas(const Options& options, const Event& ending) : own_(options.own), ending_(ending) {
   for (const std::string& url : options.urls)
     upstreams_.emplace_back(
-        Upstream::Options{checked_server_url(url, "each --peer"), true, options.name, options.certificate});
+        Upstream::Options{checked_server_url(url, "each --peer"), true, options.name, options.authorities});
 }
 
 std::optional<size_t> Replicas::holder_of(std::string_view handle) const {

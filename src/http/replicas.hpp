@@ -15,7 +15,7 @@ class Replicas {
     std::vector<std::string> urls;  // empty for a server that stands alone
     size_t own = 0;
     std::string name;         // that they all go by, if any
-    std::string certificate;  // the chain that they all have, if any
+    std::string authorities;  // in PEM
   };
 
   // A request that is under way is given up on `ending`.

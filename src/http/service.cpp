@@ -30,9 +30,10 @@ Response probe_answer(unsigned status, std::string_view line) {
 }
 
 Replicas::Options replica_options(const ServiceOptions& options) {
-  return {options.peers, options.replica,
-          options.server_names.empty() ? "" : Authority::parse(options.server_names[0]).host,
-          options.tls ? options.tls->certificate : ""};
+  return {
+      options.peers, options.replica,
+      options.server_names.empty() ? "" : Authority::parse(options.server_names[0]).host,
+      options.peer_authorities.empty() && options.tls ? options.tls->certificate : options.peer_authorities};
 }
 
 class Service {

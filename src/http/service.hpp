@@ -19,7 +19,8 @@ struct ServiceOptions {
   std::chrono::seconds drain_timeout{};
   std::vector<std::string> peers;
   size_t replica = 0;
-  bool relays = false;  // the tools are a thin client's
+  std::string peer_authorities;  // in PEM; empty for the chain of this server's own certificate
+  bool relays = false;           // the tools are a thin client's
   std::function<void(std::string_view)> log;
 };
 

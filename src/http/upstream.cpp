@@ -77,13 +77,13 @@ Outgoing::Outgoing(Upstream& upstream, const Head& head, Waiting waiting)
 }
 
 void Outgoing::set_trust() {
-  if (const auto file = environment_variable("SSL_CERT_FILE")) {
-    curl_easy_setopt(curl_.get(), CURLOPT_CAINFO, file->c_str());
-  } else if (std::string& pem = upstream_.options_.authorities; !pem.empty()) {
+  if (std::string& pem = upstream_.options_.authorities; !pem.empty()) {
     const curl_blob blob{pem.data(), pem.size(), CURL_BLOB_NOCOPY};
     curl_easy_setopt(curl_.get(), CURLOPT_CAINFO_BLOB, &blob);
     curl_easy_setopt(curl_.get(), CURLOPT_CAINFO, nullptr);
     curl_easy_setopt(curl_.get(), CURLOPT_CAPATH, nullptr);
+  } else if (const auto file = environment_variable("SSL_CERT_FILE")) {
+    curl_easy_setopt(curl_.get(), CURLOPT_CAINFO, file->c_str());
   }
 }
 
@@ -139,10 +139,10 @@ Error Outgoing::failure() const {
                              result_ == CURLE_SEND_FAIL_REWIND ? "the connection was closed" : cause),
                  mcp::kFateUnknown);
   }
+  const std::string cure = fmt::format(". For a private CA, name its certificate in {}",
+                                       upstream_.options_.is_replica ? "--peer-ca" : "SSL_CERT_FILE");
   return Error(fmt::format("{} cannot be reached: {}{}", upstream_.url(), cause,
-                           result_ == CURLE_PEER_FAILED_VERIFICATION
-                               ? ". For a private CA, name its certificate in SSL_CERT_FILE"
-                               : ""),
+                           result_ == CURLE_PEER_FAILED_VERIFICATION ? cure : ""),
                mcp::kUnreachable);
 }
 

@@ -23,7 +23,7 @@ class Upstream {
     bool is_replica = false;
     // If set, it is asked for, and verified, under this name.
     std::string name;
-    // In PEM. They are trusted unless SSL_CERT_FILE names others; with neither, the system's are.
+    // In PEM. If there are none, those of SSL_CERT_FILE are trusted, or else the system's.
     std::string authorities;
   };
 

@@ -3,13 +3,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import agents, build, calls, checkpoints, http, images, network, picture, policy, scan, sessions, work
+from bench import agents, build, calls, checkpoints, http, images, network, picture, policy, scan, service, sessions, work
 from bench.rig import IRONCTL, Rig
 
 SUITES = {"agents": agents.run, "build": build.run, "calls": calls.run,
           "checkpoints": checkpoints.run, "http": http.run, "images": images.run,
           "network": network.run, "picture": picture.run, "policy": policy.run, "sessions": sessions.run, "scan": scan.run,
-          "work": work.run}
+          "service": service.run, "work": work.run}
 
 
 def main() -> None:

@@ -15,6 +15,7 @@ for deb in *.deb; do dpkg -x $deb all; done
 mv all/usr/lib/python3/dist-packages ../src; test ! -e all/usr/share/go-1.19 || mv all/usr/share/go-1.19 ../src/go
 rm -r ./*; {apt} src source lua5.4 >/dev/null 2>&1; cd ..
 mkdir c; cp debs/*/src/*.[ch] c; rm -r debs apt c/luac.c
+echo '#define DEB_HOST_MULTIARCH "any"' >c/lua5.4-deb-multiarch.h
 printf 'lua: $(patsubst %%.c,%%.o,$(wildcard *.c))\\n\\t$(CC) -o $@ $^ -lm\\n' >c/Makefile
 find src -type l -delete; find src -name .gitignore -delete; tar cf tree.tar -C src django/contrib/admin
 cd js; tar xzf $(npm pack -s minimist@1.2.8); mv package minimist

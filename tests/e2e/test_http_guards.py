@@ -3,6 +3,7 @@
 import json
 import os
 import select
+import signal
 import socket
 import ssl
 import time
@@ -185,14 +186,25 @@ def test_all_bodies_together_are_bounded(ctl):
         connection.close()
         return first
 
-    # Each lacks its last byte, which leaves 16 bytes of the 256 MiB.
-    holders = [announce(2**24)[0] for _ in range(16)]
-    for holder in holders:
-        holder.sendall(b" " * (2**24 - 1))
-    assert eventually(lambda: status(17) == 429)
-    assert status(16) == 100 and Caller(server.address).get("/healthz").status == 200
+    holders = [announce(2**24)[0] for _ in range(3)]
+    assert status(2**15 + 1) == 429
+    assert status(2**15) == 100 and Caller(server.address).get("/healthz").status == 200
     holders.pop().close()
     assert eventually(lambda: status(2**24) == 100)
+
+
+def test_a_burst_of_slow_clients_stays_within_the_limit_on_connections(ctl):
+    server = ctl.listen("--warm", "0")
+    watcher = Caller(server.address, TOKEN)
+    os.kill(server.pid, signal.SIGSTOP)
+    watcher.connection.connect()
+    slow = [connect(server) for _ in range(600)]
+    for connection in slow:
+        connection.sendall(f"POST {EXEC} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {TOKEN}\r\n"
+                           "Content-Length: 9\r\n\r\n".encode())
+    os.kill(server.pid, signal.SIGCONT)
+    assert eventually(lambda: watcher.metrics()["connections"] >= 512)
+    assert not eventually(lambda: watcher.metrics()["connections"] > 512, 0.5)
 
 
 def test_slow_and_idle_clients_crowd_nobody_out(ctl):

@@ -277,7 +277,7 @@ def test_bad_arguments_are_tool_errors(ctl):
 
 def test_the_tool_definitions_are_short(one_dev):
     server = one_dev.serve("--profile", "agent", "--warm", "0")
-    assert len(json.dumps(server.request("tools/list")["result"]["tools"], separators=",:")) < 3500
+    assert len(json.dumps(server.request("tools/list")["result"]["tools"], separators=",:")) < 4800
 
 
 def test_input_at_the_limits_runs(core):

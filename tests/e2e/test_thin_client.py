@@ -40,16 +40,28 @@ def test_it_runs_commands_on_our_server_and_keeps_nothing(make_ironctl):
     far, near = make_ironctl("user"), make_ironctl("user")
     server = far.listen("--memory", "300m", "--max-output", "1k")
     client = thin(near, f"http://{server.address}/mcp", http_proxy=f"http://127.0.0.1:{free_port()}")
-    assert [tool["name"] for tool in client.request("tools/list")["result"]["tools"]] == ["sandbox_exec"]
     result = client.run("dmesg | head -1; seq 1000 >&2; exit 3")
     assert "Starting gVisor" in result["stdout"] and "memory=300m" in result["containment"]
     assert result["exit_code"] == 3 and result["omitted_bytes"]["stderr"] > 0
     late = client.call("sleep 100", timeout_seconds=0.2)
     assert late["isError"] and late["structuredContent"]["outcome"] == "timed_out"
     assert "absent" in error_of(client.call("true", image="absent"))
-    assert "unknown argument" in error_of(client.call("cat", stdin="x"))
+    assert "unknown argument" in error_of(client.call("cat", network="allow"))
     assert "IRONCLAW_API_TOKEN" in error_of(thin(near, f"http://{server.address}", IRONCLAW_API_TOKEN="wrong").call("true"))
     assert len(far.json("logs")) == 2 and not near.home.exists()
+
+
+def test_it_has_the_servers_sessions_and_files(make_ironctl):
+    far, near = make_ironctl("user"), make_ironctl("user")
+    client = thin(near, "http://" + far.listen("--warm", "0").address, "--image", "builtin")
+    ours, theirs = (server.request("tools/list")["result"]["tools"] for server in (client, far.serve("--warm", "0")))
+    assert [tool["name"] for tool in ours] == [tool["name"] for tool in theirs]
+    handle = client.tool("sandbox_start")["structuredContent"]["session"]
+    client.tool("sandbox_write_file", session=handle, path="sub/a", content="GIF89a")
+    assert client.run("cat a -", session=handle, cwd="sub", stdin="!")["stdout"] == "GIF89a!"
+    assert client.tool("sandbox_read_file", session=handle, path="sub/a")["content"][0]["mimeType"] == "image/gif"
+    assert client.tool("sandbox_stop", session=handle)["structuredContent"] == {"stopped": True}
+    assert "unknown session" in error_of(client.call("true", session=handle)) and not near.home.exists()
 
 
 def test_progress_and_cancellation_reach_across(ctl):

@@ -6,6 +6,7 @@ import ssl
 import subprocess
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import quote
 
 from harness.mcp import MODERN, MODERN_META, Message
 
@@ -39,9 +40,15 @@ def exec_params(command: str, **arguments: object) -> Message:
 class Answer:
     status: int
     headers: http.client.HTTPMessage
-    text: str
+    body: bytes
+
+    @property
+    def text(self) -> str:
+        return self.body.decode()
 
     def messages(self) -> list[Any]:
+        if self.headers["Content-Type"] == "application/x-ndjson":
+            return [json.loads(line) for line in self.body.splitlines()]
         if self.headers["Content-Type"] != "text/event-stream":
             return [json.loads(self.text)]
         return [json.loads(line.removeprefix("data: ")) for line in self.text.split("\n") if line.startswith("data: ")]
@@ -61,7 +68,7 @@ class Caller:
 
     def receive(self) -> Answer:
         response = self.connection.getresponse()
-        return Answer(response.status, response.headers, response.read().decode())
+        return Answer(response.status, response.headers, response.read())
 
     def request(self, method: str, path: str, body: object = None, headers: dict[str, str] | None = None) -> Answer:
         self.send(method, path, body, headers)
@@ -76,6 +83,19 @@ class Caller:
     def call(self, command: str, **arguments: object) -> Answer:
         return self.request("POST", "/mcp", *modern("tools/call", exec_params(command, **arguments)))
 
+    def tool(self, name: str, **arguments: object) -> Any:
+        """In the revision of open_legacy(), if that has been called."""
+        message, headers = modern("tools/call", {"name": name, "arguments": arguments})
+        if "Mcp-Session-Id" in self.headers:
+            del message["params"]["_meta"]
+            headers = {}
+        return self.request("POST", "/mcp", message, headers).json()["result"]
+
+    def start(self, **fields: object) -> "Session":
+        answer = self.request("POST", "/v1/sessions", fields)
+        assert answer.status == 201, answer.text
+        return Session(self, answer.json()["session"])
+
     def open_legacy(self, revision: str = "2025-11-25") -> Answer:
         params = {"protocolVersion": revision, "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
         answer = self.request("POST", "/mcp", {"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": params})
@@ -85,3 +105,29 @@ class Caller:
     def metrics(self) -> dict[str, float]:
         lines = [line.rpartition(" ") for line in self.get("/metrics").text.splitlines() if not line.startswith("#")]
         return {name.removeprefix("ironctl_"): float(value) for name, _, value in lines}
+
+
+@dataclass
+class Session:
+    caller: Caller
+    handle: str
+
+    def target(self, route: str, path: str) -> str:
+        return f"/v1/sessions/{self.handle}/{route}?path={quote(path)}"
+
+    def exec(self, command: str, **fields: object) -> Answer:
+        return self.caller.request("POST", f"/v1/sessions/{self.handle}/exec", {"command": command, **fields})
+
+    def sh(self, command: str) -> str:
+        result = self.exec(command).json()
+        assert result.get("exit_code") == 0, result
+        return str(result["stdout"])
+
+    def get(self, route: str, path: str) -> Answer:
+        return self.caller.get(self.target(route, path))
+
+    def put(self, route: str, path: str, content: bytes) -> Answer:
+        return self.caller.request("PUT", self.target(route, path), content)
+
+    def stop(self) -> Answer:
+        return self.caller.request("DELETE", f"/v1/sessions/{self.handle}")
