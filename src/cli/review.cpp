@@ -80,7 +80,6 @@ int run_sync(const Arguments& arguments) {
   const Locations locations = Locations::from_environment();
   const WorkspaceCopy paths = dir.copy();
   const Fd editing = lock_for_editing(paths.workspace);
-  dir.refuse_if_copy_is_cached();
   SyncReport report;
   {
     PrivateCopy copy(paths, locations);

@@ -150,8 +150,6 @@ int run_undo(const Arguments& arguments) {
   UndoReport report;
   {
     const Fd editing = lock_for_editing(place.workspace);
-    if (place.is_copy())
-      SessionDir::existing(locations.state, arguments.values("NAME").at(0)).refuse_if_copy_is_cached();
     CheckpointStore store(locations.state, place.workspace);
     History history(store, place);
     report = undo(history, request);

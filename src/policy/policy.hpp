@@ -58,8 +58,6 @@ struct Policy {
   // Paths on the host are absolute, and those of the workspace and the mounts have no symlinks.
   HostPath workspace;
   WorkspaceMode workspace_mode = WorkspaceMode::kReadOnly;
-  // gVisor caches the private copy, so nothing on the host may write to it while the sandbox runs.
-  bool exclusive_copy = false;
   std::vector<Mount> mounts;
   std::vector<std::string> deny_paths;
   bool package_cache = false;
@@ -116,7 +114,6 @@ struct Policy {
   [[nodiscard]] bool takes_checkpoints() const {
     return checkpoints > 0 && (has_live_workspace() || is_copy_mode());
   }
-  [[nodiscard]] bool has_exclusive_copy() const { return exclusive_copy && is_copy_mode(); }
   [[nodiscard]] bool is_copy_mode() const {
     return workspace_mode == WorkspaceMode::kCopy && !workspace.empty();
   }

@@ -133,8 +133,6 @@ void settle_contradictions(Policy& policy, const Layers& layers, bool any_projec
       refuse("package_cache", "the cache is a workspace's. Add --workspace DIR");
     policy.package_cache = false;
   }
-  if (policy.workspace_mode != WorkspaceMode::kCopy && layer_of(layers, "exclusive_copy") == flags)
-    refuse("exclusive_copy", "there is no private copy. Add --workspace-mode copy");
   std::set<uint16_t> ports;
   for (const PortPair& port : policy.published) {
     if (!ports.insert(port.host).second)

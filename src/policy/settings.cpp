@@ -174,9 +174,6 @@ constexpr std::array kSettings{
             [](const Policy& policy) { return one(policy.pids); }},
     size_setting<&Policy::tmp_size, 4 * kKiB, 16 * kTiB>("tmp_size", "--tmp-size",
                                                          "Size of /tmp, and of /dev/shm (64m)"),
-    switch_setting<&Policy::exclusive_copy>(
-        "exclusive_copy", "--exclusive-copy",
-        "Cache a private copy, which is faster, but makes sync and undo wait for a stop"),
     switch_setting<&Policy::writable_root>(
         "writable_root", "--writable-root",
         "Let the root take writes while the sandbox lasts, and give it sudo"),

@@ -143,9 +143,8 @@ std::vector<std::string> Runsc::run_command(const Run& run) const {
   // The files that gVisor keeps open although nobody uses them, with up to two descriptors each. Left to
   // itself it keeps 1,000 for each mount: too few for a project, and too many under a low limit.
   constexpr uint64_t kMostCached = 32768;
-  const uint64_t share = run.has_exclusive_mount && run.open_files >= 8192 ? 3 : 8;
   if (accepts("dcache"))
-    argv.push_back(fmt::format("--dcache={}", std::min(run.open_files / share, kMostCached)));
+    argv.push_back(fmt::format("--dcache={}", std::min(run.open_files / 8, kMostCached)));
   // Without it, runsc takes CAP_NET_RAW from the init. Commands never have that.
   if (run.raw_sockets) argv.emplace_back("--net-raw");
   if (run.rootless) argv.emplace_back("--rootless");

@@ -39,8 +39,6 @@ class Runsc {
     bool rootless = false;
     // Lets gVisor cache the mounts, which is much faster and would miss the host's edits.
     bool mounts_immutable = false;
-    // One mount is cached, and gains most from a large cache.
-    bool has_exclusive_mount = false;
     uint64_t open_files = UINT64_MAX;  // the most that runsc may have
     bool raw_sockets = false;
     bool writable_root = false;

@@ -105,7 +105,6 @@ Runsc::Run SandboxPlan::runsc_run(const std::string& bundle, const std::string& 
           .name = name,
           .rootless = host.ids.rootless(),
           .mounts_immutable = !has_covers && std::ranges::all_of(host.root.mounts, &Mount::immutable),
-          .has_exclusive_mount = policy.has_exclusive_copy(),
           .open_files = host.open_files,
           .raw_sockets = redirects(),
           .writable_root = !root_read_only};

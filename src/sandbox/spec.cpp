@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/json.hpp"
@@ -17,21 +16,6 @@ constexpr uint64_t kOpenFiles = 16384;
 Json mount_entry(std::string_view destination, std::string_view type, std::string_view source,
                  const std::vector<std::string>& options) {
   return {{"destination", destination}, {"type", type}, {"source", source}, {"options", options}};
-}
-
-bool is_exclusive(const Policy& policy, const Mount& mount) {
-  return policy.has_exclusive_copy() && mount.destination == same_in_guest(policy.workspace);
-}
-
-// runsc's flag for exclusive access would hold for every mount.
-Json mount_hints(const SandboxPlan& plan) {
-  const auto& mounts = plan.host.root.mounts;
-  const auto copy =
-      std::ranges::find_if(mounts, [&](const Mount& mount) { return is_exclusive(plan.policy, mount); });
-  if (copy == mounts.end()) return nullptr;
-  return {{"dev.gvisor.spec.mount.copy.source", copy->source.str()},
-          {"dev.gvisor.spec.mount.copy.type", "bind"},
-          {"dev.gvisor.spec.mount.copy.share", "container"}};
 }
 
 Json mounts_of(const Policy& policy, const RootLayout& root) {
@@ -55,8 +39,6 @@ Json mounts_of(const Policy& policy, const RootLayout& root) {
     const auto viewed = root.viewed.find(mount.destination);
     bind(staged == root.staged.end() ? mount.destination : staged->second,
          viewed == root.viewed.end() ? mount.source.str() : viewed->second, mount.writable);
-    // gVisor would write its cached access times back, and each file that was read would look changed.
-    if (is_exclusive(policy, mount)) mounts.back()["options"].push_back("noatime");
   }
   for (const RootLayout::PrivateMount& mount : root.private_mounts)
     bind(mount.destination, mount.destination.name(), mount.view_of.empty());
@@ -116,7 +98,7 @@ Json linux_of(const SandboxPlan& plan) {
 }  // namespace
 
 std::string make_spec(const SandboxPlan& plan) {
-  Json spec{
+  const Json spec{
       {"ociVersion", "1.0.2"},
       {"hostname", "sandbox"},
       {"root", {{"path", plan.host.root.path}, {"readonly", plan.root_read_only}}},
@@ -124,7 +106,6 @@ std::string make_spec(const SandboxPlan& plan) {
       {"mounts", mounts_of(plan.policy, plan.host.root)},
       {"linux", linux_of(plan)},
   };
-  if (Json hints = mount_hints(plan); !hints.is_null()) spec["annotations"] = std::move(hints);
   return dump_json(spec, 2) + "\n";
 }
 

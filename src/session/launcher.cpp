@@ -33,13 +33,13 @@ struct Fields<Policy> {
   static void visit(Policy& policy, auto& field) {
     auto& [profile, base_profile, image, pull_missing, plain_http, timeout, memory, cpus, pids, tmp_size,
            require_cgroups, max_output, seccomp_source, seccomp, env, user, runsc, shell, workspace,
-           workspace_mode, exclusive_copy, mounts, deny_paths, package_cache, home, checkpoints, checkpoint_interval, network,
+           workspace_mode, mounts, deny_paths, package_cache, home, checkpoints, checkpoint_interval, network,
            allow_hosts, allow_presets, allow_urls, secrets, published, forwarded, ssh_agent, ssh_agent_socket,
            ca_paths, saved_hosts_file, shared, shared_idle, ptrace, toolchains, writable_root, root_size,
            caller, workspace_alias, source_files, origins] = policy;
     field(profile, base_profile, image, pull_missing, plain_http, timeout, memory, cpus, pids, tmp_size,
           require_cgroups, max_output, seccomp_source, seccomp, env, user, runsc, shell, workspace,
-          workspace_mode, exclusive_copy, mounts, deny_paths, package_cache, home, checkpoints, checkpoint_interval, network,
+          workspace_mode, mounts, deny_paths, package_cache, home, checkpoints, checkpoint_interval, network,
           allow_hosts, allow_presets, allow_urls, secrets, published, forwarded, ssh_agent, ssh_agent_socket,
           ca_paths, saved_hosts_file, shared, shared_idle, ptrace, toolchains, writable_root, root_size,
           caller, workspace_alias, source_files, origins);

@@ -194,21 +194,7 @@ HostPath SessionDir::set_up(const SessionRecord& record, const Policy& policy,
     const std::string failure = sync_copy(thin, HostView::hidden_under(policy, locations)).edit.failure;
     if (!failure.empty()) throw Error("cannot give the copy its unchanged files again: " + failure);
   }
-  ::unlink((path_ + "/exclusive").c_str());
-  if (policy.exclusive_copy) {
-    write_file(path_ + "/exclusive", "");
-    // A sync or undo that began before the mark may still be writing.
-    lock_file(open_dir(record.workspace), LOCK_SH);
-  }
   return HostPath(real_path(path_ + "/copy"));
-}
-
-void SessionDir::refuse_if_copy_is_cached() const {
-  if (!exists(path_ + "/exclusive") || !is_running()) return;
-  throw Error(fmt::format(
-      "the session {0} runs with --exclusive-copy, so its commands would not see a change from outside. "
-      "Run `ironctl stop {0}` first, and `ironctl start --name {0}` afterwards",
-      name_));
 }
 
 std::string SessionDir::close(const SessionRecord& record) const {

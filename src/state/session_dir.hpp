@@ -77,8 +77,6 @@ class SessionDir {
   // Throws unless it has one.
   [[nodiscard]] WorkspaceCopy copy() const;
   [[nodiscard]] UnappliedWork unapplied_work() const;
-  // Throws if a sandbox has the copy cached, and so would miss a write. Call it under lock_for_editing().
-  void refuse_if_copy_is_cached() const;
   // A new copy is written to disk in the background. Until that is done, a power cut would leave files that
   // look emptied, so such a copy is marked with the boot that made it.
   void flush_copy() const;

@@ -25,14 +25,13 @@ JOBS = BY_SIZE | {
     "Python's start": "python3 -c 'print(6 * 7)'",
     "pytest": f"cd src && {PYTEST} | grep -o '[0-9]* passed'",
     "Node's require": "cd js && node -p 'Object.keys(require(\"rxjs\")).length'",
-    "tsc": "cd js && node_modules/.bin/tsc --noEmit --lib es2018,dom --types '' --listFiles "
+    "tsc": "cd js && node_modules/.bin/tsc --noEmit --lib es2018,dom --listFiles "
            "node_modules/rxjs/src/internal/Subject.ts | wc -l",
     "Node's tests": "cd js && node_modules/.bin/tape 'minimist/test/*.js' | grep '^# pass'",
     "npm ci": "cd install && npm ci -s --offline --no-audit --cache cache && ls node_modules | wc -l",
 }
 NATIVE, PODMAN, FLOOR = "native", "podman with runsc", "gVisor's floor"
 FRESH, SHARED, COPY = "ironctl, fresh sandbox", "ironctl, shared sandbox", "ironctl, private copy"
-EXCLUSIVE = "ironctl, exclusive copy"
 Times = dict[str, dict[str, float]]
 
 
@@ -58,9 +57,8 @@ def time_jobs(rig: Rig, files: int, jobs: dict[str, str]) -> Times:
     places = {way: check_out(rig, files) for way in (NATIVE, PODMAN, FRESH, SHARED)}
     print(f"  {len(rig.run('git', 'ls-files', cwd=places[NATIVE]).splitlines())} tracked files")
     agent: Argv = ["--profile", "agent", "--writable-root"]
-    for name, flags in {"copy": [], "exclusive": ["--exclusive-copy"]}.items():
-        rig.run(IRONCTL, "start", "--name", f"{name}-{files}", *agent, "--workspace-mode", "copy", *flags, cwd=places[NATIVE])
-    places |= {"bubblewrap": places[NATIVE], COPY: rig.folder, EXCLUSIVE: rig.folder}
+    rig.run(IRONCTL, "start", "--name", f"copy-{files}", *agent, "--workspace-mode", "copy", cwd=places[NATIVE])
+    places |= {"bubblewrap": places[NATIVE], COPY: rig.folder}
     os.sync()
     times: Times = {}
     with peers.podman_on_host_tools(rig, places[PODMAN]) as podman, \
@@ -71,8 +69,7 @@ def time_jobs(rig: Rig, files: int, jobs: dict[str, str]) -> Times:
             PODMAN: podman,
             FRESH: lambda script: [IRONCTL, "exec", *agent, "-c", script],
             SHARED: lambda script: [IRONCTL, "exec", *agent, "--shared", "-c", script],
-            COPY: lambda script: [IRONCTL, "exec", "--session", f"copy-{files}", "-c", script],
-            EXCLUSIVE: lambda script: [IRONCTL, "exec", "--session", f"exclusive-{files}", "-c", script]}
+            COPY: lambda script: [IRONCTL, "exec", "--session", f"copy-{files}", "-c", script]}
         for job, script in jobs.items():
             answer = rig.run("sh", "-c", script, cwd=places[NATIVE])
             expect(answer.strip() in ("", "0"), False)
@@ -105,16 +102,16 @@ def start_of_copy(rig: Rig) -> None:
 def run(rig: Rig) -> None:
     rig.env["PATH"] = "/usr/local/bin:/usr/bin:/bin"
     small = time_jobs(rig, 3_000, JOBS)
-    for way, most in {FRESH: None, SHARED: 4, COPY: 3, EXCLUSIVE: 3, FLOOR: None}.items():
+    for way, most in {FRESH: None, SHARED: 4, COPY: 3, FLOOR: None}.items():
         figure(way, mean_ratio(small, way, NATIVE), "times the native time", most=most)
-    for way in (FRESH, SHARED, COPY, EXCLUSIVE):
+    for way in (FRESH, SHARED, COPY):
         figure(way, mean_ratio(small, PODMAN, way), "times as fast as podman", least=1.5)
         job = max(small, key=lambda job: small[job][way] / small[job][PODMAN])
         figure(f"{way}, at worst ({job})", small[job][way] / small[job][PODMAN], "times podman's time", most=1)
         figure(f"{way}, git status", small["git status"][way] / small["git status"][NATIVE], "times the native time", most=6)
     (BUILD / "speed.svg").write_text(chart.draw({way: mean_ratio(small, way, NATIVE) for way in small["find"] if way != FLOOR}))
     large = time_jobs(rig, 30_000, BY_SIZE)
-    for way in (NATIVE, FRESH, SHARED, COPY, EXCLUSIVE):
+    for way in (NATIVE, FRESH, SHARED, COPY):
         job = max(large, key=lambda job: large[job][way] / small[job][way])
         figure(f"{way}, the large project at worst ({job})", large[job][way] / small[job][way], "times as long",
                most=None if way == NATIVE else 10)

@@ -307,24 +307,3 @@ def test_one_shot_copies_are_bounded(one_dev):
     run = one_dev.start(names[4], "--image", "host")
     assert run("git fsck; ls src").split() == ["0", "4", "unchanged"]
     assert (copy_of(one_dev, names[4]) / "sparse").stat().st_blocks == 0
-
-
-def test_an_exclusive_copy_is_cached_and_never_written_behind_its_sandbox(dev):
-    dev.put("file", "one\n"), dev.put("other", "same\n"), dev.shell("git init -q; git add .; git commit -qm Start")
-    flags = ("--profile", "agent", "--workspace-mode", "copy", "--mount", f"{dev.mkdir('shown')}:/shown")
-    for name, more, seen in [("plain", [], "behind\n"), ("cached", ["--exclusive-copy"], "")]:
-        run = dev.start(name, *flags, *more)
-        run("ls . /shown")
-        dev.write(dev.home / f"state/sessions/{name}/copy/behind", ""), dev.write(f"shown/{name}", "")
-        assert run(f"ls | grep behind; ls /shown | grep {name}") == f"{seen}{name}\n"
-    (dev.home / "state/sessions/cached/copy/behind").unlink()
-    assert run("echo two >file; cat other; git status --short") == "same\n M file\n"
-    dev.ok("apply", "cached")
-    assert (dev.project / "file").read_text() == "two\n"
-    run("rm file")
-    dev.put("other", "newer\n")
-    for command in ("undo", "sync"):
-        assert "`ironctl stop cached` first" in dev.refusal(command, "cached")
-    dev.ok("stop", "cached"), dev.ok("undo", "cached"), dev.ok("sync", "cached")
-    assert dev.start("cached")("cat file other") == "two\nnewer\n"
-    assert "no private copy" in dev.refusal("exec", "--exclusive-copy", "-c", "true")

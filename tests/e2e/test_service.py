@@ -26,6 +26,11 @@ def text_of(result):
     return result["content"][0]["text"]
 
 
+def is_busy(ctl):
+    """Whether a command has begun, and is not yet in the audit log."""
+    return any(ctl.home.glob("state/run/*/audit-*"))
+
+
 def write_clients(ctl, clients):
     ctl.write("draft", json.dumps({"version": 1, "clients": clients})).rename(ctl.folder / "clients.json")
     return "--clients", ctl.folder / "clients.json"
@@ -183,7 +188,7 @@ def test_a_client_that_half_closes_is_told_so(ctl):
         for waits_for_start in (False, True):
             caller = Caller(server.address, TOKEN)
             caller.send("POST", path, body, headers | {"Accept": "application/json"})
-            assert not waits_for_start or eventually(lambda: any(entry["processes"] for entry in ctl.ps().values()))
+            assert not waits_for_start or eventually(lambda: is_busy(ctl))
             caller.connection.sock.shutdown(socket.SHUT_WR)
             text = caller.receive().text
             assert "closed its side" in text and "ending" not in text
@@ -238,7 +243,7 @@ def test_any_replica_serves_any_mcp_call(make_ironctl, revision):
     if revision:
         del message["params"]["_meta"]
     slow.send("POST", "/mcp", message, callers[1].headers if revision else headers)
-    assert eventually(lambda: any(entry["processes"] for entry in replicas.users[2].ps().values()))
+    assert eventually(lambda: is_busy(replicas.users[2]))
     if revision:
         callers[2].request("POST", "/mcp", {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}})
     else:
@@ -286,7 +291,7 @@ def test_a_lost_replica(make_ironctl):
     editor.open_legacy("2025-03-26")
     with ThreadPoolExecutor() as threads:
         running = threads.submit(session.exec, "sleep 1000")
-        assert eventually(lambda: any(entry["processes"] for entry in replicas.users[1].ps().values()))
+        assert eventually(lambda: is_busy(replicas.users[1]))
         replicas[1].kill()
         assert running.result().status == 502 and "may have run" in running.result().text
     answer = session.exec("true")

@@ -21,7 +21,6 @@ TEST(SharedKey, EverySettingSeparatesSandboxesUnlessItIsForOneCall) {
                                                              {"pids", "9"},
                                                              {"tmp_size", "1m"},
                                                              {"writable_root", "true"},
-{"exclusive_copy", "true"},
                                                              {"root_size", "1g"},
                                                              {"env", "A=b"},
                                                              {"user", "0"},
