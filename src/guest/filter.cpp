@@ -45,18 +45,41 @@ void pass_over_gifts_to_user(CallFilter& filter, uint32_t user) {
 #endif
 }
 
-}  // namespace
-
-void install_second_filter() {
-  CallFilter filter;
+// The profile's filter can answer only EPERM, while programs fall back to an older call only at ENOSYS.
+void add_common_rules(CallFilter& filter) {
+  filter.fail_from(kFirstUnknownCall, ENOSYS);
   // These two take their flags in memory, where no filter can see them.
   filter.fail(SYS_clone3, ENOSYS);
   filter.fail(SYS_openat2, ENOSYS);
-  filter.fail_from(kFirstUnknownCall, ENOSYS);
   // gVisor 20240729 answers EBADF for a symlink, and `ls -l` complains of each.
   // Only libselinux asks with this size, and gVisor has no labels.
   constexpr uint32_t kLabelSize = 255;
   filter.fail(SYS_lgetxattr, EOPNOTSUPP, {{3, Test::kEquals, kLabelSize}});
+}
+
+void add_rules_of(Role role, const wire::Setup& setup, CallFilter& filter) {
+  for (const wire::CallRule& rule : setup.denied_to_commands) filter.answer(rule.number, rule.action);
+  if (setup.refuses_setid) filter.fail_setid_modes();
+  if (setup.root.writable) filter.fail(SYS_clone, EPERM, {{0, Test::kHasAnyBit, CLONE_NEWUSER}});
+  if (setup.ptrace) restrain_tracing(filter, setup.traces_calls || role == Role::kCallTracer);
+  if (role == Role::kRoot && setup.root.is_the_user && setup.command_uid != 0)
+    pass_over_gifts_to_user(filter, setup.command_uid);
+}
+
+// At each fork, new thread and exec, gVisor runs every filter on 2,000 call numbers, which takes it about
+// a millisecond. So the common rules are never a third filter.
+bool commands_have_own_filter(const wire::Setup& setup) {
+  CallFilter filter;
+  add_rules_of(Role::kCommand, setup, filter);
+  return !filter.compiled().empty();
+}
+
+}  // namespace
+
+void install_second_filter(const wire::Setup& setup) {
+  if (commands_have_own_filter(setup)) return;
+  CallFilter filter;
+  add_common_rules(filter);
   std::vector<sock_filter> steps = filter.compiled();
   const sock_fprog program{static_cast<uint16_t>(steps.size()), steps.data()};
   check(::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program, 0, 0), "install the second seccomp filter");
@@ -64,12 +87,8 @@ void install_second_filter() {
 
 std::vector<sock_filter> filter_for(Role role, const wire::Setup& setup) {
   CallFilter filter;
-  for (const wire::CallRule& rule : setup.denied_to_commands) filter.answer(rule.number, rule.action);
-  if (setup.refuses_setid) filter.fail_setid_modes();
-  if (setup.root.writable) filter.fail(SYS_clone, EPERM, {{0, Test::kHasAnyBit, CLONE_NEWUSER}});
-  if (setup.ptrace) restrain_tracing(filter, setup.traces_calls || role == Role::kCallTracer);
-  if (role == Role::kRoot && setup.root.is_the_user && setup.command_uid != 0)
-    pass_over_gifts_to_user(filter, setup.command_uid);
+  if (commands_have_own_filter(setup)) add_common_rules(filter);
+  add_rules_of(role, setup, filter);
   return filter.compiled();
 }
 

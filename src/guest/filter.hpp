@@ -6,9 +6,9 @@
 
 namespace ironctl::guest {
 
-// For the init and all that it starts, over the profile's filter. That one can answer only EPERM, while
-// programs fall back to an older call only at ENOSYS.
-void install_second_filter();
+// Each command has a second filter over the profile's. It inherits that from the init, which this gives it
+// to, unless filter_for() has rules for commands: then they are all in that one.
+void install_second_filter(const wire::Setup& setup);
 
 enum class Role {
   kCommand,

@@ -97,7 +97,7 @@ class Init {
         commands_.emplace(link_, setup_, links_dev_tty, std::move(delegation_listener)).report();
     // Without it the filter may be refused, and the host is about to refuse this sandbox with a better
     // reason.
-    if (report.init.no_new_privileges) install_second_filter();
+    if (report.init.no_new_privileges) install_second_filter(setup_);
     if (setup_.covers) files_.emplace(duplicate(STDOUT_FILENO), link_, setup_);
     write_files(std::exchange(setup_.files, {}));
     write_for_commands(setup_, "/tmp/.ssh/known_hosts", std::exchange(setup_.network, {}).known_hosts);

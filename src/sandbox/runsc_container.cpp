@@ -130,8 +130,11 @@ wire::Setup RunscContainer::make_setup() {
 wire::GitFiles RunscContainer::read_git_files() {
   if (plan_.policy.writes_to_host()) git_ = UserGitSettings::for_workspace(plan_.policy);
   hidden_for_git_ = launch_.view->hidden_in_workspace();
-  return {{std::string(wire::kGitConfigPath), git_.as_config(wire::kGitIgnorePath, wire::kGitAttributesPath) +
-                                                  git_credentials_for(plan_.policy.secrets)},
+  // A thread is dear in gVisor, and on so few cores git's own only take turns.
+  const std::string tuning = plan_.policy.cpus <= 2 ? "[core]\n\tpreloadIndex = false\n" : "";
+  return {{std::string(wire::kGitConfigPath),
+           tuning + git_.as_config(wire::kGitIgnorePath, wire::kGitAttributesPath) +
+               git_credentials_for(plan_.policy.secrets)},
           {std::string(wire::kGitIgnorePath), git_.ignored + "\n" + hidden_for_git_},
           {std::string(wire::kGitAttributesPath), git_.attributes}};
 }

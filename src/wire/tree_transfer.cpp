@@ -75,9 +75,12 @@ class Unpacker {
     const fs::path place = resolve_so_far(destination_);
     std::error_code missing;
     const bool goes_inside = top_ == "." || destination_.ends_with('/') || fs::is_directory(place, missing);
-    base_ = open_or_make_directory(goes_inside ? place : place.parent_path());
+    base_path_ = goes_inside ? place : place.parent_path();
+    base_ = open_or_make_directory(base_path_);
     first_name_ = goes_inside ? top_ : place.filename().string();
   }
+
+  [[nodiscard]] std::string shown(const TreeItem& item) const { return item.path + " in " + base_path_; }
 
   // From the base.
   [[nodiscard]] Names names_of(const std::string& path) const {
@@ -93,10 +96,14 @@ class Unpacker {
   }
 
   static Fd enter(const Fd& parent, const std::string& name, mode_t mode, const std::string& path) {
-    Fd directory(::openat(parent.get(), name.c_str(), kEnterFlags));
-    if (directory) return directory;
-    if (errno == ENOENT) check(::mkdirat(parent.get(), name.c_str(), mode | S_IRWXU), "create", path);
-    return Fd(check(::openat(parent.get(), name.c_str(), kEnterFlags), "make a directory for", path));
+    struct stat status {};
+    // With O_DIRECTORY, gVisor follows a symlink whatever the other flags say.
+    if (::fstatat(parent.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) < 0) {
+      check(::mkdirat(parent.get(), name.c_str(), mode | S_IRWXU), "create", path);
+    } else if (!S_ISDIR(status.st_mode)) {
+      throw os_error(ENOTDIR, "make a directory for", path);
+    }
+    return Fd(check(::openat(parent.get(), name.c_str(), kEnterFlags), "open the directory of", path));
   }
 
   void put(const TreeItem& item) {
@@ -109,8 +116,8 @@ class Unpacker {
     const std::string& name = names.back();
     if (item.kind == Kind::kDirectory) enter(parent_, name, item.mode & 0777, item.path);
     if (item.kind == Kind::kFile) {
-      put_file(parent_.get(), name, item.path, item.mode & 0777, [&](const Fd& file) {
-        in_.read_content([&](std::string_view bytes) { write_all(file.get(), bytes, item.path); });
+      put_file(parent_.get(), name, shown(item), item.mode & 0777, [&](const Fd& file) {
+        in_.read_content([&](std::string_view bytes) { write_all(file.get(), bytes, shown(item)); });
         const timespec time{item.modified / 1'000'000'000, item.modified % 1'000'000'000};
         ::futimens(file.get(), std::array{time, time}.data());
       });
@@ -131,6 +138,7 @@ class Unpacker {
   ItemReader& in_;
   const std::string top_;
   const std::string& destination_;
+  std::string base_path_;
   Fd base_;
   std::string first_name_;
   Fd parent_;  // of the last item

@@ -20,6 +20,12 @@ HostPath target_of(const std::string& link) {
   return size > 0 && target[0] == '/' ? HostPath({target.data(), static_cast<size_t>(size)}) : HostPath();
 }
 
+// gVisor keeps thousands of files open that a sandbox has used, in a root of its own, and locks none.
+bool is_sandbox(const std::string& process) {
+  FileStatus status{};
+  return ::stat((process + "/root/usr").c_str(), &status) < 0;
+}
+
 bool is_database_open_for_writing(const std::string& descriptor) {
   constexpr std::string_view kSqliteHeader{"SQLite format 3\0", 16};
   // The link's own mode is that of the descriptor.
@@ -65,7 +71,7 @@ std::map<HostPath, std::string> HostLocks::find() {
   }
   for (const std::string& name : list_dir_if_readable("/proc")) {
     const auto pid = to_integer(name);
-    if (pid && (search_all || is_inside(target_of("/proc/" + name + "/cwd"))))
+    if (pid && (search_all || is_inside(target_of("/proc/" + name + "/cwd"))) && !is_sandbox("/proc/" + name))
       pids.insert(static_cast<int>(*pid));
   }
   pids.erase(::getpid());
@@ -86,10 +92,7 @@ std::map<HostPath, std::string> HostLocks::find() {
       const bool has_lock =
           inodes.contains(open.st_ino) &&
           contains(try_read_file(fmt::format("{}/fdinfo/{}", process, number)).value_or(""), "lock:");
-      // gVisor keeps what a sandbox has used open, in a root of its own.
-      FileStatus root{};
-      const bool is_sandbox = ::stat((process + "/root/usr").c_str(), &root) < 0;
-      if (!has_lock && (is_sandbox || !is_database_open_for_writing(descriptor))) continue;
+      if (!has_lock && (is_sandbox(process) || !is_database_open_for_writing(descriptor))) continue;
       const std::string holder =
           fmt::format("{} (pid {})", trim(try_read_file(process + "/comm").value_or("")), pid);
       files[path] = holder;

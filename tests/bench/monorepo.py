@@ -20,8 +20,8 @@ printf 'lua: $(patsubst %%.c,%%.o,$(wildcard *.c))\\n\\t$(CC) -o $@ $^ -lm\\n' >
 find src -type l -delete; find src -name .gitignore -delete; tar cf tree.tar -C src django/contrib/admin
 cd js; tar xzf $(npm pack -s minimist@1.2.8); mv package minimist
 npm install -s --prefix . --ignore-scripts tape@5.9.0 typescript@5.4.5 rxjs@7.8.1
-cd ../install; npm install -s --prefix . --cache cache --ignore-scripts tape@5.9.0; rm -r node_modules
-echo "registry=$(npm config get registry)" >.npmrc; cd ..
+cd ../install; npm install -s --prefix . --cache cache --ignore-scripts tape@5.9.0
+npm ci -s --cache cache --ignore-scripts; rm -r node_modules; cd ..
 printf '%s\\n' node_modules cache '*.o' /c/lua __pycache__ >.gitignore
 git init -q; git config user.name A; git config user.email a@example.com; git config gc.auto 0
 git add -A; git commit -qm Start; git gc -q

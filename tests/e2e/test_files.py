@@ -64,7 +64,7 @@ def test_the_tools(anyone):
     for path, words in {"absent": "No such file", "new": "is a directory", "/dev/zero": "not a file", "pipe": "not a file",
                         "picture": "5 MiB", "a\0b": "no NUL", str(anyone.write("host-file", "x")): "No such file"}.items():
         assert words in failure(tool("read_file", path))
-    assert "Read-only" in failure(tool("write_file", "/new", content=""))
+    assert "denied" in failure(tool("write_file", "/new", content=""))
     assert "8 MiB" in failure(tool("write_file", "big", content="x" * (2**23 + 1)))
     assert "unknown session" in failure(server.tool("sandbox_list_files", session="s-1"))
 
@@ -153,7 +153,7 @@ def test_cp(anyone):
     assert (anyone.folder / "tree/tool").read_bytes() == NOISE
 
     for source, destination, words in [("one:absent", "new/x", "No such file"), ("absent", "one:", "No such file"),
-                                       ("noise", "one:/etc/x", "Read-only"), ("noise", "three:", "no session"),
+                                       ("noise", "one:/etc/x", "denied"), ("noise", "three:", "no session"),
                                        ("noise", "other", "NAME:PATH"), ("one:tree", "noise", "Not a directory")]:
         assert words in anyone.refusal("cp", source, destination)
     assert not (anyone.folder / "new").exists() and (anyone.folder / "noise").read_bytes() == NOISE
