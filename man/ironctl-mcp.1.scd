@@ -33,6 +33,13 @@ but a shared one outlives the server, however that ends.
 	over HTTP. *sandbox_stop* counts toward neither limit and waits for no command: 8 stops run at once, and 32 more
 	may wait.
 
+*--max-sessions* _N_
+	Let _N_ sessions run at once. 0 to 4096; the default is 8.
+
+*--budget-memory* _SIZE_, *--budget-cpus* _N_
+	Tell a call that the server is busy if the sandboxes' *--memory* and *--root-size*, or the running commands' *--cpus*, would
+	add up to more. By default there is no such limit.
+
 *--any-project*
 	Take the repository around the server's directory as the workspace. *ironctl setup* writes this.
 
@@ -42,8 +49,19 @@ but a shared one outlives the server, however that ends.
 # TOOLS
 
 *sandbox_start*(_image_?), *sandbox_stop*(_session_), *sandbox_changes*(_session_)
-	Start a session and get its handle; end it; see its changes in copy mode. A server has up to 8, which end
-	with it, and takes only handles that it gave out. No tool applies changes. See *ironctl-session*(1).
+	Start a session and get its handle; end it; see its changes in copy mode. A server's sessions end
+	with it, and it takes only handles that it gave out. No tool applies changes. See *ironctl-session*(1).
+
+*sandbox_read_file*(_session_, _path_, _offset_?)
+	Gives up to 256 KiB as *content*, whose *encoding* is utf-8, or base64 if it is no text. *next_offset* is there if the file
+	goes on. A PNG, JPEG, GIF or WebP image of up to 5 MiB comes as image content.
+
+*sandbox_write_file*(_session_, _path_, _content_, _encoding_?)
+	Creates or replaces a file of up to 8 MiB, with its directories. A file keeps its mode.
+
+*sandbox_list_files*(_session_, _path_?)
+	Gives a directory's first 1,000 *entries*, each with *name* and *type*, and counts the *omitted* ones. These three tools run
+	in the session as its user, like a command, and a relative _path_ is from where commands start.
 
 *sandbox_exec*(_command_, _image_?, _timeout_seconds_?, _stdin_?, _session_?, _cwd_?)
 	Runs _command_ with the policy's shell in a fresh sandbox, or in the session. It starts in _cwd_, a path of the sandbox

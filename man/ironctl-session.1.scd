@@ -2,13 +2,14 @@ ironctl-session(1)
 
 # NAME
 
-ironctl-session - sandboxes that last: start, stop, rm, ps, stats, logs, diff, apply, sync, prune, estop
+ironctl-session - sandboxes that last: start, stop, rm, cp, ps, stats, logs, diff, apply, sync, prune, estop
 
 # SYNOPSIS
 
 *ironctl start --name* _NAME_ [_POLICY_]++
 *ironctl exec --session* _NAME_ ...++
 *ironctl* (*stop* | *rm*) [*--force*] _NAME_...++
+*ironctl cp* [_NAME_:]_SOURCE_ [_NAME_:]_DESTINATION_++
 *ironctl ps* | *stats* [_NAME_] | *logs* [_NAME_] [*-f*]++
 *ironctl diff* _NAME_ [*--stat*] | *sync* _NAME_ | *prune*++
 *ironctl apply* _NAME_ [*--commits*] [*--skip-ignored*] [*--at* _ID_] [_PATH_...]++
@@ -36,6 +37,14 @@ ironctl-session - sandboxes that last: start, stop, rm, ps, stats, logs, diff, a
 	that no result has carried. *rm* stops and
 	removes a session, but drops unapplied changes or commits only with *--force*. Changes that a full *apply*
 	has left out, and said so, do not count.
+
+*cp*
+	Copies a file or a directory into, out of or between running sessions, as their user. It goes into _DESTINATION_ if that
+	is a directory or ends with a slash, and otherwise takes that name; _DIR_/. stands for a directory's contents. A path in a
+	session is relative to its workspace, or else to /tmp. Write ./a:b for a local name with a colon. Missing directories are
+	made, and each file is replaced at one stroke. Modes under the umask, files' times and links are kept; owners, setuid bits
+	and special files are not. The limits are 64 GiB, 1,000,000 files and a depth of 256. If it is killed, it can leave a
+	file named .ironctl-_NUMBER_.
 
 *ps*
 	The state is *starting*, *running*, *warm*, *stopping* or *stopped*. The health is *healthy* or *unresponsive*; for a
@@ -122,7 +131,7 @@ and of a .git directory only the hooks and the config are.
 Each command is a line of _audit.jsonl_ in the state directory, with *version* (1), *time*, *name*, *command*,
 *image*, *policy*, *outcome*, *exit_code*, *duration_ms*, *hosts_reached*, *hosts_refused* (up to 100 each) and
 *notes*. If its ironctl was killed, the next one adds the line, without the last four. A command with a time
-limit has *timeout_seconds* too, and one that changed the workspace has *checkpoint*, *changes* and
+limit has *timeout_seconds* too, one from an HTTP server's named client has *client*, and one that changed the workspace has *checkpoint*, *changes* and
 *omitted_changes*, as in its result. In a session, hosts
 go to the next command that ends. Of variables only the names are logged. At 16 MiB the file becomes
 _audit.jsonl.1_, in place of the one before.

@@ -28,7 +28,7 @@ ironctl - run untrusted commands in gVisor, with no container engine, daemon or 
 *image*
 	Import, pull, export, list and remove images. See *ironctl-image*(1).
 
-*start*, *stop*, *rm*, *ps*, *stats*, *logs*, *diff*, *apply*, *sync*, *prune*, *estop*
+*start*, *stop*, *rm*, *cp*, *ps*, *stats*, *logs*, *diff*, *apply*, *sync*, *prune*, *estop*
 	Sessions, shared sandboxes, their changes, the audit log and the emergency stop. See *ironctl-session*(1).
 
 *checkpoints*, *undo*

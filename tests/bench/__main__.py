@@ -9,7 +9,7 @@ from bench.rig import IRONCTL, Rig
 SUITES = {"agents": agents.run, "build": build.run, "calls": calls.run,
           "checkpoints": checkpoints.run, "http": http.run, "images": images.run,
           "network": network.run, "picture": picture.run, "policy": policy.run, "sessions": sessions.run, "scan": scan.run,
-          "service": service.run, "work": work.run}
+          "service": service.run, "work": work.run, "work-scale": work.run_scale}
 
 
 def main() -> None:

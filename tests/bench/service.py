@@ -21,7 +21,8 @@ GIB = 2**30
 
 @contextmanager
 def server(rig: Rig, port: int, *flags: str | Path) -> Iterator[int]:
-    with subprocess.Popen([IRONCTL, "mcp", "serve", "--http", f":{port}", *flags], env=rig.env, stderr=subprocess.PIPE) as process:
+    with subprocess.Popen([IRONCTL, "mcp", "serve", "--http", f":{port}", *flags], env=rig.env,
+                          stderr=subprocess.PIPE) as process:
         try:
             address_of(process)
             yield process.pid
@@ -96,7 +97,8 @@ def transfers(rig: Rig) -> None:
 
         session.put("file", "file", bytes(2**24))
         before = status_kib(pid, "VmHWM")
-        pipe_ms, our_ms = race({"1 GiB in, by a pipe": lambda: rig.run("sh", "-c", 'cat "$0" | "$@"', source, *pipe, "-c", "cat >file"),
+        pipe_ms, our_ms = race({"1 GiB in, by a pipe": lambda: rig.run("sh", "-c", 'cat "$0" | "$@"', source, *pipe, "-c",
+                                                                       "cat >file"),
                                 "1 GiB in, over HTTP": lambda: rig.run("curl", "-fsST", source, url)},
                                rounds=3, between=lambda: session.sh("rm -f file"))
         figure(f"an upload, at {GIB / our_ms / 1000:.0f} MB/s", pipe_ms / our_ms, "times the rate of a pipe", least=0.5)

@@ -21,14 +21,14 @@ BY_SIZE = {
 }
 JOBS = BY_SIZE | {
     "unpack and remove": "mkdir out && tar xf tree.tar --no-same-owner -C out && rm -rv out | wc -l",
-    "make -j2": "cd c && make -sB -j2 && ./lua -e 'print(6 * 7)'",
+    "make -j2": "cd c && make -sB -j2 2>/dev/null && ./lua -e 'print(6 * 7)'",
     "Python's start": "python3 -c 'print(6 * 7)'",
     "pytest": f"cd src && {PYTEST} | grep -o '[0-9]* passed'",
     "Node's require": "cd js && node -p 'Object.keys(require(\"rxjs\")).length'",
     "tsc": "cd js && node_modules/.bin/tsc --noEmit --lib es2018,dom --listFiles "
            "node_modules/rxjs/src/internal/Subject.ts | wc -l",
     "Node's tests": "cd js && node_modules/.bin/tape 'minimist/test/*.js' | grep '^# pass'",
-    "npm ci": "cd install && npm ci -s --offline --no-audit --cache cache && ls node_modules | wc -l",
+    "npm ci": "cd install && npm ci -s --offline --no-update-notifier --no-audit --cache cache && ls node_modules | wc -l",
 }
 NATIVE, PODMAN, FLOOR = "native", "podman with runsc", "gVisor's floor"
 FRESH, SHARED, COPY = "ironctl, fresh sandbox", "ironctl, shared sandbox", "ironctl, private copy"
@@ -52,7 +52,7 @@ def time_floor(rig: Rig, command: peers.Peer, script: str, answer: str) -> float
     return min(map(int, times)) / 1e6
 
 
-def time_jobs(rig: Rig, files: int, jobs: dict[str, str]) -> Times:
+def time_jobs(rig: Rig, files: int, jobs: dict[str, str], with_peers: bool) -> Times:
     """Each way has a checkout of its own, so none pays for what another wrote."""
     places = {way: check_out(rig, files) for way in (NATIVE, PODMAN, FRESH, SHARED)}
     print(f"  {len(rig.run('git', 'ls-files', cwd=places[NATIVE]).splitlines())} tracked files")
@@ -65,8 +65,7 @@ def time_jobs(rig: Rig, files: int, jobs: dict[str, str]) -> Times:
             peers.podman_on_host_tools(rig, places[PODMAN], "--file-access-mounts=exclusive", "--dcache=8000") as floor:
         ways: dict[str, peers.Peer] = {
             NATIVE: lambda script: ["sh", "-c", script],
-            "bubblewrap": peers.bubblewrap_on_host_tools(places[NATIVE]),
-            PODMAN: podman,
+            **({"bubblewrap": peers.bubblewrap_on_host_tools(places[NATIVE]), PODMAN: podman} if with_peers else {}),
             FRESH: lambda script: [IRONCTL, "exec", *agent, "-c", script],
             SHARED: lambda script: [IRONCTL, "exec", *agent, "--shared", "-c", script],
             COPY: lambda script: [IRONCTL, "exec", "--session", f"copy-{files}", "-c", script]}
@@ -78,7 +77,8 @@ def time_jobs(rig: Rig, files: int, jobs: dict[str, str]) -> Times:
                 return lambda: expect(rig.run(*ways[way](script), cwd=places[way]), answer)
 
             times[job] = dict(zip(ways, race({f"{job}: {way}": call(way) for way in ways}, rounds=3)))
-            times[job][FLOOR] = time_floor(rig, floor, script, answer)
+            if with_peers:
+                times[job][FLOOR] = time_floor(rig, floor, script, answer)
     rig.run(IRONCTL, "estop")
     rig.run(IRONCTL, "estop", "--clear")
     print(f"\n| Job | {' | '.join(times['find'])} |")
@@ -101,7 +101,7 @@ def start_of_copy(rig: Rig) -> None:
 
 def run(rig: Rig) -> None:
     rig.env["PATH"] = "/usr/local/bin:/usr/bin:/bin"
-    small = time_jobs(rig, 3_000, JOBS)
+    small = time_jobs(rig, 3_000, JOBS, with_peers=True)
     for way, most in {FRESH: None, SHARED: 4, COPY: 3, FLOOR: None}.items():
         figure(way, mean_ratio(small, way, NATIVE), "times the native time", most=most)
     for way in (FRESH, SHARED, COPY):
@@ -110,7 +110,11 @@ def run(rig: Rig) -> None:
         figure(f"{way}, at worst ({job})", small[job][way] / small[job][PODMAN], "times podman's time", most=1)
         figure(f"{way}, git status", small["git status"][way] / small["git status"][NATIVE], "times the native time", most=6)
     (BUILD / "speed.svg").write_text(chart.draw({way: mean_ratio(small, way, NATIVE) for way in small["find"] if way != FLOOR}))
-    large = time_jobs(rig, 30_000, BY_SIZE)
+
+
+def run_scale(rig: Rig) -> None:
+    rig.env["PATH"] = "/usr/local/bin:/usr/bin:/bin"
+    small, large = (time_jobs(rig, files, BY_SIZE, with_peers=False) for files in (3_000, 30_000))
     for way in (NATIVE, FRESH, SHARED, COPY):
         job = max(large, key=lambda job: large[job][way] / small[job][way])
         figure(f"{way}, the large project at worst ({job})", large[job][way] / small[job][way], "times as long",
