@@ -10,8 +10,6 @@ struct WorkspaceCopy {
   std::string directory;  // the session's
 
   [[nodiscard]] std::string tree() const { return directory + "/copy"; }
-  // An empty file, made just after the tree's last one.
-  static std::string time_mark(const std::string& tree) { return tree + ".made.v1"; }
   // Written last: without it there is no copy.
   [[nodiscard]] std::string baseline() const { return directory + "/baseline"; }
   [[nodiscard]] TreePlace place() const { return TreePlace::of_copy(tree(), workspace); }

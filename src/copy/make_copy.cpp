@@ -11,6 +11,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "copy/index_times.hpp"
 #include "workspace/git_files.hpp"
 
 namespace ironctl {
@@ -146,7 +147,7 @@ void make_copy(const WorkspaceCopy& copy, const Locations& locations, const std:
       copiers.push_back(std::async(std::launch::async, copy_share, share));
     for (std::future<void>& copier : copiers) copier.get();
     if (!source.repository.empty() && !source.hidden.contains(".git")) detach_repository(source, copy.tree());
-    replace_file(WorkspaceCopy::time_mark(copy.tree()), "");
+    carry_index_times(source.root, copy.tree());
 
     CheckpointStore store(locations.state, copy.workspace);
     const CheckpointStore::Lock lock(store, copy.tree());

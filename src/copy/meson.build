@@ -3,6 +3,7 @@ copy_lib = static_library(
   'apply.cpp',
   'bare_repository.cpp',
   'commits.cpp',
+  'index_times.cpp',
   'make_copy.cpp',
   'patch.cpp',
   'private_copy.cpp',

@@ -1,6 +1,9 @@
 #include "guest/git_index_memory.hpp"
 
 #include <endian.h>
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <climits>
@@ -16,9 +19,12 @@ struct IndexedStatus {
   uint32_t changed, changed_ns, modified, modified_ns, device, inode, mode, uid, gid, size;
 };
 
+// Each entry has one under its path, and shares one with those that look the same.
 struct Slot {
-  uint64_t path_hash;  // 0 if it is free
+  uint64_t key;  // 0 if it is free
   IndexedStatus status;
+  uint64_t content;  // the start of its object's id
+  bool has_other_content;
 };
 
 // Open addressing, at most half full. The slots follow it.
@@ -28,8 +34,8 @@ struct Table {
 
   Slot& slot_for(uint64_t hash) {
     auto* slots = reinterpret_cast<Slot*>(this + 1);
-    size_t at = hash % capacity;
-    while (slots[at].path_hash != 0 && slots[at].path_hash != hash) at = (at + 1) % capacity;
+    size_t at = (hash >> 2) % capacity;
+    while (slots[at].key != 0 && slots[at].key != hash) at = (at + 1) % capacity;
     return slots[at];
   }
 };
@@ -38,13 +44,25 @@ struct Table {
 std::atomic<Table*> current_table;
 
 // FNV-1a.
-uint64_t hash_of_path(const char* path) {
-  uint64_t hash = 0xcbf29ce484222325;
-  for (; *path != '\0'; ++path) hash = (hash ^ static_cast<unsigned char>(*path)) * 0x100000001b3;
-  return hash | 1;
+uint64_t hash_of_bytes(const void* bytes, size_t size, uint64_t hash = 0xcbf29ce484222325) {
+  for (size_t at = 0; at < size; ++at)
+    hash = (hash ^ static_cast<const unsigned char*>(bytes)[at]) * 0x100000001b3;
+  return hash;
 }
 
-void remember_entry(uint64_t hash, const IndexedStatus& status) {
+uint64_t key_of_path(const char* path) {
+  return hash_of_bytes(path, ::strlen(path)) << 1 | 1;
+}
+
+// Of all that a file keeps when a directory above it is renamed.
+uint64_t key_of_looks(const char* path, const IndexedStatus& status) {
+  const char* slash = ::strrchr(path, '/');
+  const uint32_t looks[] = {status.changed, status.changed_ns, status.modified, status.modified_ns,
+                            status.size};
+  return hash_of_bytes(looks, sizeof looks, key_of_path(slash == nullptr ? path : slash + 1)) << 2 | 2;
+}
+
+void remember_entry(uint64_t key, const IndexedStatus& status, uint64_t content) {
   Table* table = current_table;
   if (table == nullptr || table->used * 2 >= table->capacity) {
     const size_t capacity = table == nullptr ? 1021 : table->capacity * 4 + 1;
@@ -53,13 +71,13 @@ void remember_entry(uint64_t hash, const IndexedStatus& status) {
     *larger = {capacity, table == nullptr ? 0 : table->used};
     for (size_t at = 0; table != nullptr && at < table->capacity; ++at) {
       const Slot& old = reinterpret_cast<Slot*>(table + 1)[at];
-      if (old.path_hash != 0) larger->slot_for(old.path_hash) = old;
+      if (old.key != 0) larger->slot_for(old.key) = old;
     }
     current_table = table = larger;
   }
-  Slot& slot = table->slot_for(hash);
-  table->used += slot.path_hash == 0 ? 1 : 0;
-  slot = {hash, status};
+  Slot& slot = table->slot_for(key);
+  table->used += slot.key == 0 ? 1 : 0;
+  slot = {key, status, content, slot.has_other_content || (slot.key != 0 && slot.content != content)};
 }
 
 // As gitformat-index(5) has them. Returns false at the first that makes no sense with ids of this size.
@@ -88,14 +106,29 @@ bool remember_entries(const unsigned char* bytes, size_t size, size_t id_size) {
     path[length] = '\0';
     IndexedStatus status{};
     ::memcpy(&status, bytes + start, sizeof status);
-    remember_entry(hash_of_path(path), status);
+    uint64_t content = 0;
+    ::memcpy(&content, bytes + start + sizeof status, sizeof content);
+    remember_entry(key_of_path(path), status, content);
+    remember_entry(key_of_looks(path, status), status, content);
     start = shares_prefixes ? at + 1 : start + ((at - start + 8) & ~size_t{7});
   }
   return true;
 }
 
-bool is_same_time(timespec time, uint32_t seconds, uint32_t nanoseconds) {
-  return static_cast<uint32_t>(time.tv_sec) == be32toh(seconds) && time.tv_nsec == be32toh(nanoseconds);
+IndexedStatus as_indexed(const struct stat& status) {
+  const auto field = [](auto number) { return htobe32(static_cast<uint32_t>(number)); };
+  return {.changed = field(status.st_ctim.tv_sec),
+          .changed_ns = field(status.st_ctim.tv_nsec),
+          .modified = field(status.st_mtim.tv_sec),
+          .modified_ns = field(status.st_mtim.tv_nsec),
+          .size = field(status.st_size)};
+}
+
+// gVisor numbers inodes as it meets them, so after a new boot another file can have the same one.
+uint32_t number_of_this_boot() {
+  struct stat status {};
+  ::syscall(SYS_newfstatat, AT_FDCWD, "/dev/.ironctl-git", &status, 0);
+  return static_cast<uint32_t>(status.st_mtim.tv_nsec);
 }
 
 }  // namespace
@@ -106,18 +139,17 @@ void remember_index(const unsigned char* bytes, size_t size) {
   if (!remember_entries(bytes, size, 20)) remember_entries(bytes, size, 32);
 }
 
-void restore_indexed_identity(const char* path, struct stat& status, timespec copied_at) {
+void restore_indexed_identity(const char* path, struct stat& status) {
   Table* table = current_table;
   if (table == nullptr || S_ISDIR(status.st_mode)) return;
-  const Slot& slot = table->slot_for(hash_of_path(path));
-  const IndexedStatus& indexed = slot.status;
-  const timespec changed = status.st_ctim;
-  const bool is_as_copied = changed.tv_sec == copied_at.tv_sec ? changed.tv_nsec <= copied_at.tv_nsec
-                                                               : changed.tv_sec < copied_at.tv_sec;
-  if (slot.path_hash == 0 || !is_same_time(status.st_mtim, indexed.modified, indexed.modified_ns) ||
-      !(is_as_copied || is_same_time(changed, indexed.changed, indexed.changed_ns)))
+  const uint64_t looks = key_of_looks(path, as_indexed(status));
+  if (table->slot_for(looks).has_other_content) {
+    status.st_ino += number_of_this_boot();
     return;
-  status.st_ctim = {be32toh(indexed.changed), be32toh(indexed.changed_ns)};
+  }
+  const Slot& slot = table->slot_for(key_of_path(path));
+  const IndexedStatus& indexed = slot.status;
+  if (slot.key == 0 || key_of_looks(path, indexed) != looks) return;
   status.st_ino = be32toh(indexed.inode);
   status.st_uid = be32toh(indexed.uid);
   status.st_gid = be32toh(indexed.gid);

@@ -12,7 +12,8 @@ namespace ironctl::guest {
 void remember_index(const unsigned char* bytes, size_t size);
 
 // If the file has the very times that an index has for this path, gives it that entry's inode number and
-// owner. A private copy has new change times, so one up to `copied_at` counts as the index's.
-void restore_indexed_identity(const char* path, struct stat& status, timespec copied_at);
+// owner. Not if a tracked file of other content has the same name, size and times: a renamed directory could
+// have put that one here.
+void restore_indexed_identity(const char* path, struct stat& status);
 
 }  // namespace ironctl::guest

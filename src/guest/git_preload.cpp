@@ -21,7 +21,6 @@
 #include <cstring>
 
 #include "guest/git_index_memory.hpp"
-#include "wire/copy_time.hpp"
 #include "wire/removed_file.hpp"
 
 namespace {
@@ -70,14 +69,6 @@ int open_or_take_removed(const char* path, int flags, va_list rest) {
   ::syscall(SYS_utimensat, AT_FDCWD, path, nullptr, 0);
   ::syscall(SYS_fchmodat, AT_FDCWD, path, mode & 0755);
   return open_file(path, flags & ~O_EXCL, mode);
-}
-
-timespec time_of_copy() {
-  const char* text = ::getenv(ironctl::wire::kCopyTimeVariable);
-  long nanoseconds = 0;
-  for (int digits = 0; text != nullptr && digits < 19 && *text >= '0' && *text <= '9'; ++digits)
-    nanoseconds = static_cast<long>(nanoseconds * 10UL + (*text++ - '0'));
-  return {nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000};
 }
 
 // The launcher has put this library first. Hooks and other children of git do not get it.
@@ -156,7 +147,7 @@ int git_lstat(const char* path, struct stat* status) {
     errno = ENOENT;
     return -1;
   }
-  ironctl::guest::restore_indexed_identity(path, *status, time_of_copy());
+  ironctl::guest::restore_indexed_identity(path, *status);
   return 0;
 }
 

@@ -5,7 +5,6 @@
 #include "base/root_dir.hpp"
 #include "checkpoint/baseline.hpp"
 #include "sandbox/environment.hpp"
-#include "wire/copy_time.hpp"
 #include "workspace/package_cache.hpp"
 #include "workspace/toolchains.hpp"
 
@@ -59,10 +58,6 @@ FilePlan plan_files(const Policy& policy, const Locations& locations, const Imag
     if (!options.package_cache.empty())
       tools.variables.merge(place_pnpm_store(policy, options.package_cache, mounts));
   }
-  if (const auto mark =
-          options.copy.empty() ? std::nullopt : status_at(AT_FDCWD, WorkspaceCopy::time_mark(options.copy)))
-    tools.variables[wire::kCopyTimeVariable] =
-        fmt::format("{}{:09}", mark->st_mtim.tv_sec, mark->st_mtim.tv_nsec);
   mounts.push_back({.source = HostPath(guest), .destination = GuestPath(kInitPath), .immutable = true});
   blank_name_servers(image, mounts);
   Certificates roots = policy.network == Network::kDeny ? Certificates() : private_roots(policy);

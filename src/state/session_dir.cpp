@@ -305,8 +305,8 @@ void SessionDir::remove_copy() const {
     log(LogLevel::kDebug, "the checkpoints of " + name_ + " are left to a sweep", error);
   }
   // The baseline first, so that a half-removed copy is never taken for one full of deletions.
-  for (const char* name : {"/baseline.thin", "/baseline", "/copy", "/copy.thin", "/copy.made.v1", "/thin",
-                           "/declined", "/unflushed"})
+  for (const char* name :
+       {"/baseline.thin", "/baseline", "/copy", "/copy.thin", "/thin", "/declined", "/unflushed"})
     remove_tree(AT_FDCWD, path_ + name);
   if (removed) forget_copy(*removed, state_);
 }

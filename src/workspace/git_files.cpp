@@ -18,6 +18,8 @@ uint32_t big_endian(std::string_view bytes) {
   return number;
 }
 
+constexpr size_t kModeAt = 24;
+
 // `staged` is the mode, the object's id and the flags.
 using IndexVisitor =
     std::function<void(std::string_view path, std::string_view mode, std::string_view staged)>;
@@ -25,7 +27,6 @@ using IndexVisitor =
 bool walk_index(std::string_view index, size_t id_size, const IndexVisitor& visit) {
   constexpr size_t kHeader = 12;
   constexpr size_t kStatData = 40;
-  constexpr size_t kModeAt = 24;
   constexpr size_t kLongName = 0xfff;
   if (index.size() < kHeader || !index.starts_with("DIRC")) return false;
   const uint32_t version = big_endian(index.substr(4, 4));
@@ -97,6 +98,17 @@ std::vector<std::string> paths_in_index(std::string_view index) {
       continue;
     if (!std::ranges::is_sorted(paths)) std::ranges::sort(paths);
     return paths;
+  }
+  return {};
+}
+
+IndexLayout layout_of_index(std::string_view index) {
+  for (const size_t id_size : kIdSizes) {
+    IndexLayout layout{id_size};
+    const auto add = [&](std::string_view path, std::string_view mode, std::string_view /*staged*/) {
+      layout.entries.emplace_back(path, mode.data() - index.data() - kModeAt);
+    };
+    if (walk_index(index, id_size, add)) return layout;
   }
   return {};
 }

@@ -18,6 +18,12 @@ std::string_view within_repository(std::string_view path);
 
 // Of an index of version 2 to 4. The sorted paths, or none if it is no index.
 std::vector<std::string> paths_in_index(std::string_view index);
+struct IndexLayout {
+  size_t id_size = 0;  // 0 if it is no index
+  // Each path, with the offset of its stat data.
+  std::vector<std::pair<std::string, size_t>> entries;
+};
+IndexLayout layout_of_index(std::string_view index);
 // A hash of its entries without their stat data, or 0 if it is no index.
 uint64_t meaning_of_index(std::string_view index, uint64_t seed);
 

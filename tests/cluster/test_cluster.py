@@ -64,7 +64,8 @@ def service(node, tmp_path_factory):
         caller.headers["Host"] = "ironctl.default.svc"
         return caller
 
-    assert eventually(lambda: len(node.run("nft", "list", "ruleset").split(". 9000")) > 3)
+    probe = ["curl", "-fsk", "--max-time", "2", f"https://{address}/readyz"]
+    assert eventually(lambda: node.attempt(*probe).returncode == 0), (node.folder / "kube-proxy.log").read_text()
     return connect
 
 

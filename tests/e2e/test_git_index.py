@@ -33,3 +33,21 @@ def test_a_change_that_keeps_size_and_time_is_seen(one_dev, mode):
     repository(one_dev)
     script = "mv deep/c deep/b; echo z >a; touch -d 2020-01-01 a; git status --short"
     assert one_dev.sh(script, *AGENT, "--workspace-mode", mode) == " M a\n M deep/b\n D deep/c\n"
+
+
+def test_a_copy_sees_such_a_change_that_the_host_has_made(one_dev):
+    repository(one_dev)
+    one_dev.shell("echo z >a; touch -d 2020-01-01 a")
+    assert one_dev.sh("git status --short; git fsck 2>&1", *AGENT, "--workspace-mode", "copy") == " M a\n"
+
+
+@pytest.mark.parametrize("mode", ["rw", "copy"])
+def test_swapped_directories_are_seen(one_dev, mode):
+    files = [one_dev.put(f"d{number}/v", f"{number}\n") for number in range(10, 40)]
+    # In one tick of the file system's clock, so that neighbours have the same times.
+    one_dev.shell("touch -d 2020-01-01 d*/v; git init -q; git add .; git commit -qm one; sleep 1.1")
+    one, other = min(zip(files, files[1:]), key=lambda pair: abs(pair[1].stat().st_ctime_ns - pair[0].stat().st_ctime_ns))
+    one, other = one.parent.name, other.parent.name
+    one_dev.sh("git status", *AGENT, "--workspace-mode", mode)
+    script = f"mv {one} t; mv {other} {one}; mv t {other}; git status --short"
+    assert one_dev.sh(script, *AGENT, "--workspace-mode", mode) == f" M {one}/v\n M {other}/v\n"
