@@ -27,8 +27,7 @@ std::string behind_shim(const Policy& policy, const std::string& path) {
     const ProgramOutput output = run_program(
         {.argv = {"/bin/sh", "-c", R"(cd / && exec "$0" which "$1")", *program, HostPath(path).name()},
          .extra_environment = {"PATH=" + search_path_out_of_reach(policy)}});
-    if (std::string answer(trim(output.out)); output.exit_code == 0 && answer.starts_with('/'))
-      return answer;
+    if (std::string answer(trim(output.out)); output.exit_code == 0 && answer.starts_with('/')) return answer;
   }
   return path;
 }

@@ -100,7 +100,7 @@ Response serve_exec(Request& request, const std::string& session, mcp::Tools& to
     Call call(calls, request.socket, {std::move(prepared)});
     return response_for(call, image);
   }
-  return {.content_type = "application/x-ndjson",
+  return {.content_type = kLinesType,
           .stream = [lines = std::make_shared<OutputLines>(calls, request.socket, std::move(prepared), image),
                      charge = request.body_charge] { return lines->next(); }};
 }

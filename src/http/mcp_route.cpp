@@ -23,21 +23,25 @@ constexpr size_t kMaxSessions = 1024;
 constexpr std::chrono::milliseconds kPlainAnswerTime{500};
 constexpr std::chrono::seconds kKeepAliveInterval{10};
 
-// REPLICA.BOOT.REVISION.RANDOM
-struct ReplicaSessionId {
-  size_t replica;
-  std::string boot;
-  mcp::Revision revision;
+// Of an id that replicas give: REVISION.RANDOM.
+std::optional<mcp::Revision> revision_in(const std::string& id) {
+  const auto revision = mcp::find_revision(id.substr(0, id.find('.')));
+  return revision != mcp::kModern && id.size() <= 64 ? revision : std::nullopt;
+}
 
-  static std::optional<ReplicaSessionId> parse(const std::string& id) {
-    const std::vector<std::string> parts = split(id, '.');
-    if (parts.size() != 4 || id.size() > 128) return std::nullopt;
-    const auto replica = to_integer(parts[0]);
-    const auto revision = mcp::find_revision(parts[2]);
-    if (!replica || !revision || revision == mcp::kModern) return std::nullopt;
-    return ReplicaSessionId{*replica, parts[1], *revision};
-  }
-};
+// The cancellations in a message, as a message of their own. Empty if there are none.
+std::string cancellations_in(const Json& message) {
+  std::vector<std::string> found;
+  const auto look_at = [&](const Json& part) {
+    const Json& id = member(member(part, "params"), "requestId");
+    if (text_member(part, "method") != "notifications/cancelled" || !mcp::is_id(id)) return;
+    found.push_back(
+        fmt::format(R"({{"jsonrpc":"2.0","method":"notifications/cancelled","params":{{"requestId":{}}}}})",
+                    mcp::dump_id(id)));
+  };
+  message.is_array() ? void(std::for_each(message.begin(), message.end(), look_at)) : look_at(message);
+  return found.size() < 2 ? join(found, "") : "[" + join(found, ",") + "]";
+}
 
 Response to_response(Reply reply) {
   constexpr std::array kStatusOfKind{200U, 400U, 404U, 429U};
@@ -124,7 +128,7 @@ bool has_modern_header(const Request& request) {
 Response refuse_session(const Request& request, const Json& message) {
   if (request.header("mcp-session-id"))
     return refuse(404, message, mcp::kInvalidRequest,
-                  "this session has ended, or is another replica's. Send initialize");
+                  "this session has ended, or is another server's. Send initialize");
   return refuse(400, message, mcp::kInvalidRequest,
                 "the header Mcp-Session-Id is missing. Send initialize to get one");
 }
@@ -142,34 +146,20 @@ Response McpRoute::post(Request& request, const std::shared_ptr<Client>& client)
     if (auto refusal = check_modern_headers(request, message)) return std::move(*refusal);
     return exchange(connect(client), request, std::move(message));
   }
-  const std::string method = text_member(message, "method");
-  if (method == "initialize") return open_session(request, std::move(message), client);
-  if (draining_ && method == "tools/call" && Replicas::is_forwarded(request))
-    return error_response(421, mcp::Stop::kServerEnding);
-  if (auto relayed = relay_to_maker(request)) return std::move(*relayed);
+  if (text_member(message, "method") == "initialize")
+    return open_session(request, std::move(message), client);
   auto connection = find_session({client, request.header("mcp-session-id").value_or("")});
   if (!connection) return refuse_session(request, message);
-  return exchange(std::move(connection), request, std::move(message));
-}
-
-std::optional<Response> McpRoute::relay_to_maker(Request& request) {
-  const auto id = ReplicaSessionId::parse(request.header("mcp-session-id").value_or(""));
-  if (!id || !replicas_.is_other(id->replica)) return std::nullopt;
-  const Handling relay = replicas_.relay(id->replica, request);
-  try {
-    relay.take(request.body);
-    return relay.serve(request);
-  } catch (const Error& error) {
-    if (error.code() != mcp::kUnreachable) throw;
-    log(LogLevel::kInfo, "another replica's client is served here", error);
-    return std::nullopt;
-  }
+  const std::string cancellations = cancellations_in(message);
+  Response response = exchange(std::move(connection), request, std::move(message));
+  if (!cancellations.empty()) replicas_.tell_all(request, cancellations);
+  return response;
 }
 
 std::shared_ptr<mcp::Connection> McpRoute::connect(const std::shared_ptr<Client>& client,
                                                    mcp::Revision agreed) {
   const auto end = [this, client](mcp::Connection* ended) {
-    ended->stop_calls(draining_ ? mcp::Stop::kServerEnding : mcp::Stop::kClientLeft);
+    ended->stop_calls(is_ending_ ? mcp::Stop::kServerEnding : mcp::Stop::kClientLeft);
     delete ended;
   };
   std::shared_ptr<mcp::Connection> connection(new mcp::Connection(*client, queue_, agreed), end);
@@ -184,8 +174,7 @@ Response McpRoute::open_session(Request& request, Json message, const std::share
   Response response = exchange(connection, request, std::move(message));
   if (response.status != 200) return response;
   std::string id = random_hex(16);
-  if (const auto own = replicas_.own())
-    id = fmt::format("{}.{}.{}.{}", *own, boot_, mcp::revision_name(connection->revision()), id);
+  if (!replicas_.stands_alone()) id = fmt::format("{}.{}", mcp::revision_name(connection->revision()), id);
   add_session({client, id}, connection);
   response.headers["Mcp-Session-Id"] = id;
   return response;
@@ -201,8 +190,9 @@ std::shared_ptr<mcp::Connection> McpRoute::add_session(const Key& key,
     for (const auto& [known, session] : sessions_) ++held[known.first.get()];
     // Of the client that has most, so that none can push another's out.
     const auto worth = [&](const auto& known) {
-      return std::tuple(-held.at(known.first.first.get()), known.second.connection->has_calls(),
-                        known.second.last_used);
+      const Session& session = known.second;
+      return std::tuple(-held.at(known.first.first.get()),
+                        session.connection && session.connection->has_calls(), session.last_used);
     };
     evicted = sessions_.extract(std::ranges::min_element(sessions_, {}, worth));
   }
@@ -216,23 +206,23 @@ std::shared_ptr<mcp::Connection> McpRoute::find_session(const Key& key) {
     return found->second.connection;
   }
   lock.unlock();
-  const auto id = ReplicaSessionId::parse(key.second);
-  if (!id || !replicas_.own() || id->boot == boot_) return nullptr;
-  return add_session(key, connect(key.first, id->revision));
+  const std::optional<mcp::Revision> revision = revision_in(key.second);
+  return revision && !replicas_.stands_alone() ? add_session(key, connect(key.first, *revision)) : nullptr;
 }
 
 Response McpRoute::end_session(Request& request, const std::shared_ptr<Client>& client) {
-  if (auto relayed = relay_to_maker(request)) return std::move(*relayed);
   const Key key{client, request.header("mcp-session-id").value_or("")};
   const auto connection = find_session(key);
   if (!connection) return refuse_session(request, nullptr);
   connection->stop_calls(mcp::Stop::kCancelled);
+  replicas_.tell_all(request, {});
   const std::lock_guard lock(mutex_);
-  sessions_.erase(key);
+  if (const auto found = sessions_.find(key); found != sessions_.end()) found->second.connection.reset();
   return {};
 }
 
 void McpRoute::stop_calls() {
+  is_ending_ = true;
   std::unique_lock lock(mutex_);
   const auto connections = connections_;
   lock.unlock();

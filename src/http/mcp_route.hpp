@@ -1,28 +1,25 @@
 #pragma once
 
-#include "base/text.hpp"
 #include "http/client.hpp"
 #include "mcp/connection.hpp"
 
 namespace ironctl::http {
 
 // Streamable HTTP. A modern request stands alone; a legacy client is known by the session id that it got.
-// Among replicas that id names the one that made it, where its calls meet their cancellations. It also has
-// the agreed revision, so any replica can take the client on once that one has gone.
+// Among replicas that id has the agreed revision, which is all that another needs to serve the client. A
+// cancellation, and the session's end, are then told to them all.
 class McpRoute {
  public:
   McpRoute(mcp::CallQueue& queue, Replicas& replicas) : queue_(queue), replicas_(replicas) {}
 
   Response post(Request& request, const std::shared_ptr<Client>& client);
   Response end_session(Request& request, const std::shared_ptr<Client>& client);
-  // From now on, other replicas keep the calls that they would have sent here.
-  void drain() { draining_ = true; }
   // Each is still answered.
   void stop_calls();
 
  private:
   struct Session {
-    std::shared_ptr<mcp::Connection> connection;
+    std::shared_ptr<mcp::Connection> connection;  // null once it has ended, or it would be taken on again
     Clock::time_point last_used;
   };
   // A client that was removed and added again is another.
@@ -36,13 +33,10 @@ class McpRoute {
                                                const std::shared_ptr<mcp::Connection>& connection);
   // Null if there is none, and none can be taken on.
   std::shared_ptr<mcp::Connection> find_session(const Key& key);
-  // Nothing if it is for this replica to answer.
-  std::optional<Response> relay_to_maker(Request& request);
 
   mcp::CallQueue& queue_;
   Replicas& replicas_;
-  const std::string boot_ = random_hex(4);
-  std::atomic<bool> draining_ = false;
+  std::atomic<bool> is_ending_ = false;
   std::mutex mutex_;
   std::vector<std::weak_ptr<mcp::Connection>> connections_;
   std::map<Key, Session> sessions_;

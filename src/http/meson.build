@@ -30,6 +30,6 @@ http_lib = static_library(
   'throttle.cpp',
   'upstream.cpp',
   openapi,
-  dependencies: [mcp, url, libarchive, libcrypto, libcurl, microhttpd],
+  dependencies: [mcp, url, libarchive, libcrypto, libcurl, microhttpd, patch_libraries],
 )
 http = declare_dependency(link_with: http_lib, dependencies: mcp)

@@ -2,7 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <future>
+
+#include "base/log.hpp"
 #include "base/text.hpp"
+#include "http/exec_route.hpp"
 #include "mcp/sessions.hpp"
 
 namespace ironctl::http {
@@ -32,10 +36,32 @@ Outgoing::Head head_like(const Request& request, std::vector<std::string> header
   return head;
 }
 
-Response response_to(const std::shared_ptr<Outgoing>& outgoing) {
+// Passes on only whole lines, so that it can always end with one that says what went wrong.
+std::function<std::string()> lines_from(const std::shared_ptr<Outgoing>& outgoing,
+                                        const ControlPlane& plane) {
+  return [outgoing, plane, unsent = std::string(), has_failed = false]() mutable -> std::string {
+    try {
+      while (!has_failed && !contains(unsent, "\n")) {
+        const std::string piece = outgoing->receive();
+        if (piece.empty()) return {};
+        unsent += piece;
+      }
+    } catch (const Error& error) {
+      has_failed = true;
+      unsent = error_response(502, plane.with_fate(error).what()).body;
+    }
+    std::string lines = unsent.substr(0, unsent.rfind('\n') + 1);
+    unsent.erase(0, lines.size());
+    return lines;
+  };
+}
+
+Response response_to(const std::shared_ptr<Outgoing>& outgoing, const ControlPlane& plane) {
   Response response{.status = outgoing->await_status()};
   response.content_type = outgoing->content_type();
-  if (outgoing->is_streamed()) {
+  if (response.content_type == kLinesType) {
+    response.stream = lines_from(outgoing, plane);
+  } else if (outgoing->is_streamed()) {
     response.stream = [outgoing] { return outgoing->receive(); };
   } else {
     response.body = outgoing->receive_all();
@@ -53,16 +79,12 @@ Replicas::Replicas(const Options& options, const Event& ending) : own_(options.o
 
 std::optional<size_t> Replicas::holder_of(std::string_view handle) const {
   const std::optional<size_t> replica = mcp::replica_of(handle);
-  return replica && is_other(*replica) ? replica : std::nullopt;
-}
-
-bool Replicas::is_forwarded(const Request& request) {
-  return request.header(kDestinationHeader).has_value();
+  return replica && *replica < upstreams_.size() && replica != own_ ? replica : std::nullopt;
 }
 
 std::optional<Response> Replicas::check_destination(const Request& request) const {
-  if (!is_forwarded(request) || (own() && request.header(kDestinationHeader) == std::to_string(own_)))
-    return std::nullopt;
+  const std::optional<std::string> meant = request.header(kDestinationHeader);
+  if (!meant || (!stands_alone() && meant == std::to_string(own_))) return std::nullopt;
   return error_response(421, "another replica has that address. Check --peer and --replica");
 }
 
@@ -94,14 +116,38 @@ Handling Replicas::relay(size_t replica, const Request& request) {
                                                    Outgoing::Waiting{ending_.fd(), check});
   const auto serve = [plane, outgoing](Request& /*request*/) {
     try {
-      Response response = response_to(outgoing);
+      Response response = response_to(outgoing, plane);
       if (response.status != 421) return response;
-      throw Error(plane.upstream.url() + " is ending, or is another replica's address", mcp::kUnreachable);
+      throw Error(plane.upstream.url() + " is another replica's address", mcp::kUnreachable);
     } catch (const Error& error) {
       throw plane.with_fate(error);
     }
   };
   return {serve, [outgoing](std::string_view bytes) { outgoing->send(bytes); }};
+}
+
+void Replicas::tell_all(const Request& request, const std::string& body) {
+  if (request.header(kDestinationHeader)) return;
+  const auto tell = [&](size_t replica) {
+    const ControlPlane plane = plane_for(replica, {});
+    Outgoing::Head head = head_like(request, plane.headers);
+    head.body_size = body.size();
+    head.patience = std::chrono::seconds(5);
+    try {
+      Outgoing outgoing(plane.upstream, head, {.check = [] {}});
+      outgoing.send(body);
+      outgoing.await_status();
+    } catch (const Error& error) {
+      log(LogLevel::kDebug, "a replica is not told", error);
+    }
+  };
+  // Side by side, as most of the list may not exist.
+  std::vector<std::future<void>> tellings;
+  for (size_t replica = 0; replica < upstreams_.size(); ++replica) {
+    if (replica != own_)
+      tellings.push_back(std::async(std::launch::async | std::launch::deferred, tell, replica));
+  }
+  for (std::future<void>& telling : tellings) telling.get();
 }
 
 }  // namespace ironctl::http

@@ -21,15 +21,11 @@ class Replicas {
   // A request that is under way is given up on `ending`.
   Replicas(const Options& options, const Event& ending);
 
-  [[nodiscard]] std::optional<size_t> own() const {
-    return upstreams_.empty() ? std::nullopt : std::optional(own_);
-  }
-  [[nodiscard]] bool is_other(size_t replica) const { return replica < upstreams_.size() && replica != own_; }
+  [[nodiscard]] bool stands_alone() const { return upstreams_.empty(); }
   // The other replica that has this session, if another has.
   [[nodiscard]] std::optional<size_t> holder_of(std::string_view handle) const;
   [[nodiscard]] uint64_t forwarded() const { return forwarded_; }
 
-  static bool is_forwarded(const Request& request);
   // The refusal of a request that a replica has meant for another. So none goes round in circles.
   [[nodiscard]] std::optional<Response> check_destination(const Request& request) const;
 
@@ -38,6 +34,9 @@ class Replicas {
   // Passes the request on as its body comes. Its serve() throws kUnreachable if the replica has not taken
   // the request, and kFateUnknown if it may have.
   Handling relay(size_t replica, const Request& request);
+  // Sends the request with this body to every other replica that can be reached, unless it has come from one.
+  // It must be harmless to repeat.
+  void tell_all(const Request& request, const std::string& body);
 
  private:
   ControlPlane plane_for(size_t replica, const std::string& token);

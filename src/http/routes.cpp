@@ -114,7 +114,6 @@ Handling Routes::handle(std::string_view route, const Request& request, const st
 
 void Routes::stop_calls() {
   is_ending_ = true;
-  mcp_.drain();
   mcp_.stop_calls();
   calls_.stop_all();
 }

@@ -12,7 +12,6 @@ class Routes {
       : replicas_(replicas), metrics_(std::move(metrics)), calls_(queue), mcp_(queue, replicas) {}
 
   Reception receive(const Request& request, const std::shared_ptr<Client>& client);
-  void drain() { mcp_.drain(); }
   // Each is still answered, and later ones do not run.
   void stop_calls();
 

@@ -103,11 +103,11 @@ class Service {
     const auto began = Clock::now();
     const auto deadline = began + options_.drain_timeout;
     draining_ = true;
-    routes_.drain();
     server_.stop_keeping_alive();
     // The delay is for a load balancer to see that /readyz has changed.
     const auto nobody_watches = [this] { return !readiness_asked_ && is_idle(); };
     if (wait_for(nobody_watches, std::min(deadline, began + options_.drain_delay)) != 0) return;
+    if (options_.drain_sessions > seconds(0)) tools_.refuse_new_sessions();
     const auto has_no_sessions = [this] { return tools_.usage().used.sessions == 0; };
     if (wait_for(has_no_sessions, std::min(deadline, began + options_.drain_sessions)) != 0) return;
     server_.stop_listening();

@@ -2,6 +2,8 @@
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <fcntl.h>
+#include <zlib.h>
 
 #include <algorithm>
 
@@ -25,6 +27,30 @@ Number check_tar(archive* tar, Number result) {
   throw Error("the tar cannot be read or written: " + printable(reason == nullptr ? "it is damaged" : reason),
               EINVAL);
 }
+
+// zlib checks a gzip's trailer, which libarchive does not, and passes a plain file through.
+class Inflater {
+ public:
+  explicit Inflater(int fd)
+      : file_(gzdopen(check(::fcntl(fd, F_DUPFD_CLOEXEC, 0), "read the tar"), "rb"), gzclose) {
+    gzbuffer(file_.get(), kTarPiece / 4);
+  }
+
+  static la_ssize_t read(archive* tar, void* self, const void** bytes) {
+    auto& inflater = *static_cast<Inflater*>(self);
+    *bytes = inflater.piece_.data();
+    const int count = gzread(inflater.file_.get(), inflater.piece_.data(), kTarPiece);
+    int failure = Z_OK;
+    gzerror(inflater.file_.get(), &failure);
+    if (failure == Z_OK) return count;
+    archive_set_error(tar, EINVAL, "its gzip is damaged or cut off, so files that were written may be wrong");
+    return ARCHIVE_FATAL;
+  }
+
+ private:
+  std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
+  std::vector<char> piece_ = std::vector<char>(kTarPiece);
+};
 
 // As tar itself does, it drops a slash at the start.
 std::string item_path(const char* name) {
@@ -61,11 +87,11 @@ wire::TreeItem item_of(archive_entry* entry) {
 }  // namespace
 
 void tar_to_items(int tar, int items) {
+  Inflater inflater(tar);
   const std::unique_ptr<archive, int (*)(archive*)> owned(archive_read_new(), archive_read_free);
   archive* in = owned.get();
   archive_read_support_format_tar(in);
-  archive_read_support_filter_gzip(in);
-  check_tar(in, archive_read_open_fd(in, tar, kTarPiece));
+  check_tar(in, archive_read_open(in, &inflater, nullptr, Inflater::read, nullptr));
   wire::ItemWriter out(items);
   std::vector<char> piece(kTarPiece);
   for (archive_entry* entry = nullptr; check_tar(in, archive_read_next_header(in, &entry)) != ARCHIVE_EOF;) {
@@ -78,6 +104,14 @@ void tar_to_items(int tar, int items) {
       out.add_content({piece.data(), static_cast<size_t>(count)});
       left -= count;
     }
+  }
+  if (archive_filter_bytes(in, 0) == archive_read_header_position(in))
+    throw Error("the tar is cut off after a file, so later ones are missing", EINVAL);
+  // Only padding may follow, and a gzip of zeros could go on for hours.
+  size_t padding = 0;
+  for (const void* unused = nullptr;
+       const la_ssize_t count = check_tar(in, Inflater::read(in, &inflater, &unused));) {
+    if ((padding += count) > 16 * kMiB) throw Error("more than 16 MiB follow the end of the tar", EINVAL);
   }
   out.finish();
 }

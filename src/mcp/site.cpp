@@ -80,6 +80,9 @@ Provider& Site::provider_for(const std::string& profile) {
 }
 
 std::shared_ptr<Budget::Share> Site::admit(const Tenant& tenant, const Resources& wanted) {
+  if (wanted.sessions > 0 && !takes_sessions_)
+    throw Error("this replica is being replaced, and starts no more sessions. Try again, for another",
+                kServerBusy);
   try {
     return budget_.admit(tenant, wanted);
   } catch (const Error&) {

@@ -55,11 +55,13 @@ class Site {
   [[nodiscard]] Sessions& sessions() { return sessions_; }
   // As Budget::admit.
   std::shared_ptr<Budget::Share> admit(const Tenant& tenant, const Resources& wanted);
+  void refuse_new_sessions() { takes_sessions_ = false; }
   [[nodiscard]] Usage usage();
 
  private:
   const Options options_;
   Budget budget_;
+  std::atomic<bool> takes_sessions_ = true;
   std::mutex mutex_;
   std::map<std::string, Provider> providers_;
   Sessions sessions_;

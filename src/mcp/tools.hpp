@@ -116,6 +116,8 @@ class Tools {
   virtual std::shared_ptr<Tools> for_client(const Tenant& tenant);
   // Begins to end all of this client's, and forgets their handles.
   virtual void end_sessions() {}
+  // From now on, to every client, with kServerBusy.
+  virtual void refuse_new_sessions() {}
 };
 
 }  // namespace ironctl::mcp

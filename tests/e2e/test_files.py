@@ -133,7 +133,9 @@ def test_a_tree_over_http(ctl, session):
     with tarfile.open(fileobj=io.BytesIO(session.get("tree", "big").body)) as tar:
         assert tar.extractfile("./a/noise").read() == NOISE and session.sh("stat -c %a big/a/noise") == "755\n"
 
-    whole = images.tar([images.file("cut", NOISE)])
+    whole, packed = images.tar([images.file("cut", NOISE)]), gzip.compress(images.tar([images.file("a", NOISE)]))
+    for tar in (packed[:-6], packed[:9000] + b"flipped" + packed[9007:], images.tar([images.file("a", b"x")])[:1024]):
+        assert session.put("tree", "in", tar).status == 400
     for tar, status in [(b"not a tar" * 100, 400), (whole[:100_000], 400), (images.tar([images.file("../out")]), 400),
                         (images.tar([images.symlink("up", ".."), images.file("up/out")]), 422)]:
         assert session.put("tree", "bad", tar).status == status

@@ -37,12 +37,13 @@ def write_clients(ctl, clients):
 
 
 def begin(server, token, path=EXEC):
-    """A command that runs until its connection is closed."""
+    """A command that runs until the response is closed."""
     caller = Caller(server.address, token)
-    caller.send("POST", path, {"command": "echo up; sleep 1000", "timeout_seconds": 600, "stream": True})
+    caller.send("POST", path, {"command": "echo up; sleep 1000", "timeout_seconds": 600, "stream": True},
+                {"Connection": "close"})
     response = caller.connection.getresponse()
     assert json.loads(response.readline()) == {"stdout": "up\n"}
-    return caller.connection
+    return response
 
 
 def test_a_session_and_its_streamed_output(one_dev):
@@ -292,7 +293,9 @@ def test_a_lost_replica(make_ironctl):
     with ThreadPoolExecutor() as threads:
         running = threads.submit(session.exec, "sleep 1000")
         assert eventually(lambda: is_busy(replicas.users[1]))
+        streaming = begin(replicas[0], TOKEN, f"/v1/sessions/{session.handle}/exec")
         replicas[1].kill()
+        assert "may have run" in json.loads(streaming.read().splitlines()[-1])["error"]
         assert running.result().status == 502 and "may have run" in running.result().text
     answer = session.exec("true")
     assert answer.status == 503 and "did not run" in answer.text and "replica 1" in answer.text
@@ -306,18 +309,27 @@ def test_a_lost_replica(make_ironctl):
     assert session.exec("true").status == 404
 
 
-def test_an_editor_is_served_while_its_replica_is_away(make_ironctl):
+def test_a_draining_replica_serves_its_sessions_and_starts_no_more(make_ironctl):
     replicas = Replicas(make_ironctl, "--drain-sessions", "600", "--drain-delay", "0", count=2)
-    editor, other = Caller(replicas[1].address, TOKEN), Caller(replicas[0].address, TOKEN)
-    session = Session(other, editor.start().handle)
-    editor.open_legacy()
-    other.headers = editor.headers
+    ending = DescribedCaller(replicas[1].address, TOKEN)
+    session = Session(Caller(replicas[0].address, TOKEN), ending.start().handle)
     replicas[1].terminate()
-    assert b"draining" in replicas[1].stderr.readline() and eventually(lambda: editor.get("/readyz").status == 503)
-    other.tool("sandbox_exec", command="echo draining")
-    assert session.sh("sleep 1.5; echo last") == "last\n" and session.stop().status == 200 and replicas[1].wait(60) == 0
-    other.tool("sandbox_exec", command="echo gone")
-    assert replicas.commands() == [["echo draining", "echo gone"], ["sleep 1.5; echo last"]]
+    assert b"draining" in replicas[1].stderr.readline()
+    assert session.sh("sleep 1.5; echo last") == "last\n" and ending.request("POST", "/v1/sessions").status == 429
+    assert session.stop().status == 200 and replicas[1].wait(60) == 0
+
+
+def test_an_editor_is_served_by_every_replica_until_it_ends_its_session(make_ironctl):
+    replicas = Replicas(make_ironctl)
+    callers = [Caller(server.address, TOKEN) for server in replicas]
+    callers[0].open_legacy()
+    callers[1].headers = callers[2].headers = callers[0].headers
+    for number, caller in enumerate(callers):
+        caller.tool("sandbox_exec", command=f"echo {number}")
+    assert replicas.commands() == [["echo 0"], ["echo 1"], ["echo 2"]]
+    assert callers[1].request("DELETE", "/mcp").status == 200
+    assert [caller.request("POST", "/mcp", {"jsonrpc": "2.0", "id": 1, "method": "ping"}).status
+            for caller in callers] == [404] * 3
 
 
 def test_a_command_is_not_sent_again_when_a_used_connection_dies(ctl):

@@ -231,11 +231,13 @@ TEST(SessionProtocol, KeepsItsReleasedNumbersAndLayout) {
   // A word with a leading "=" is text, and any other a number.
   EXPECT_EQ(to_hex(wire::encode(protocol::Greeting{.max_output = 9})), words({"01", "09"}));
   const std::string request = wire::encode(protocol::Request{"s", {"a"}, 5, "/", {2, 3}, "t", true});
-  const std::string released_request = words({"01", "=73", "01", "01", "=61", "05", "01", "=2f", "02", "03", "01", "=74", "01"});
+  const std::string released_request =
+      words({"01", "=73", "01", "01", "=61", "05", "01", "=2f", "02", "03", "01", "=74", "01"});
   EXPECT_THAT(to_hex(request), testing::StartsWith(released_request));
   EXPECT_TRUE(wire::decode<protocol::Request>(request.substr(0, released_request.size() / 2)).merge_output);
   const std::string reply = wire::encode(protocol::Reply{"r", 7, 4, 5, "i", "c", {"n"}, true});
-  const std::string released_reply = words({"01", "=72", "07", "04", "05", "01", "=69", "01", "=63", "01", "01", "=6e", "01"});
+  const std::string released_reply =
+      words({"01", "=72", "07", "04", "05", "01", "=69", "01", "=63", "01", "01", "=6e", "01"});
   EXPECT_THAT(to_hex(reply), testing::StartsWith(released_reply));
   EXPECT_TRUE(wire::decode<protocol::Reply>(reply.substr(0, released_reply.size() / 2)).interrupted);
 }

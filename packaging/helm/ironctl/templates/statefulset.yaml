@@ -6,8 +6,8 @@
 {{- if not (has .Values.rights (list "userNamespace" "privileged")) }}
 {{- fail "rights must be userNamespace or privileged" }}
 {{- end }}
-{{- if gt (int .Values.replicas) (int .Values.maxReplicas) }}
-{{- fail "replicas is above maxReplicas. Raise that too" }}
+{{- if gt (int (.Values.autoscaling.enabled | ternary .Values.autoscaling.minReplicas .Values.replicas)) (int .Values.maxReplicas) }}
+{{- fail "replicas, or autoscaling.minReplicas, is above maxReplicas. Raise that too" }}
 {{- end }}
 {{- $lastCall := add .Values.drainDelaySeconds .Values.sessionGraceSeconds .Values.callGraceSeconds }}
 apiVersion: apps/v1
