@@ -189,8 +189,9 @@ void Activity::attribute(const std::string& path, const std::function<bool(const
   if (is_guarded(path)) return;
   if (has_unwatched_ancestor(path)) record(path, wire::kCreated, false);
   // No lock is held between a write and its event, and on a busy machine that can be long.
-  const bool changed_before = last_change_.contains(std::hash<std::string>()(path));
-  if (changed_before && !touched_.contains(path) && is_in_use(path)) record(path, wire::kModified, false);
+  const RealTime lately = std::chrono::system_clock::now() - std::chrono::seconds(1);
+  if (was_changed_since(path, lately) && !touched_.contains(path) && is_in_use(path))
+    record(path, wire::kModified, false);
 }
 
 void Activity::forget_unwatched() {

@@ -36,7 +36,7 @@ class Activity {
   // Whether all that commands did to this entry lately has been seen.
   [[nodiscard]] bool is_observed(const std::string& path) const;
   // Reports it as created if a command has created a directory above it that is not watched yet, and as
-  // modified if a command that has changed it before has it open.
+  // modified if a command that has just changed it still has it open.
   void attribute(const std::string& path, const std::function<bool(const std::string&)>& is_in_use);
   void forget_unwatched();
   [[nodiscard]] bool was_changed_since(const std::string& path, RealTime time) const;

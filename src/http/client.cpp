@@ -37,8 +37,9 @@ mcp::PreparedCall Client::prepare(std::string_view tool, const Json& arguments) 
   return tool == "sandbox_exec" ? metrics_.metered(prepare_here) : prepare_here();
 }
 
-mcp::PreparedCall Client::prepare_transfer(const std::string& session, std::vector<std::string> words) {
-  return tools()->prepare_transfer(session, std::move(words));
+mcp::PreparedCall Client::prepare_transfer(const std::string& session,
+                                           const std::vector<std::string>& words) {
+  return tools()->prepare_transfer(session, words);
 }
 
 }  // namespace ironctl::http

@@ -20,7 +20,8 @@ class Client final : public mcp::Tools {
   [[nodiscard]] Json list(mcp::Revision revision) const override;
   mcp::PreparedCall prepare(std::string_view tool, const Json& arguments) override;
   [[nodiscard]] mcp::CallQueue::Lane lane_for(std::string_view tool, const Json& arguments) const override;
-  mcp::PreparedCall prepare_transfer(const std::string& session, std::vector<std::string> words) override;
+  mcp::PreparedCall prepare_transfer(const std::string& session,
+                                     const std::vector<std::string>& words) override;
   void end_sessions() override { tools()->end_sessions(); }
 
  private:

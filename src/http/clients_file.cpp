@@ -20,7 +20,7 @@ class ClientsReader {
     const Json file = parse_typed_json(text, &lines_);
     try {
       read_object(file, "", [&](const std::string& key, const Json& value) {
-        if (key == "version" && scalar(value) != "1")
+        if (key == "version" && value != 1 && value != "1")
           throw Error("this ironctl reads only version 1. Upgrade ironctl");
         if (key == "clients") read_clients(value);
         if (key != "version" && key != "clients") throw Error("the file takes only version and clients");

@@ -61,11 +61,10 @@ std::string path_in(const Request& request, const char* usual = nullptr) {
 // later failure cuts the response off.
 class Download {
  public:
-  Download(const SessionRoutes& routes, int socket, std::vector<std::string> words)
+  Download(const SessionRoutes& routes, int socket, const std::vector<std::string>& words)
       : is_tree_(words[0] == "pack"),
         call_(routes.calls, socket,
-              {routes.tools.prepare_transfer(routes.session, std::move(words)),
-               {.out = std::move(pipe_.write)}}) {}
+              {routes.tools.prepare_transfer(routes.session, words), {.out = std::move(pipe_.write)}}) {}
 
   static Response respond(const std::shared_ptr<Download>& download) {
     std::string first;
@@ -109,11 +108,10 @@ class Download {
 
 class Upload {
  public:
-  Upload(const SessionRoutes& routes, int socket, std::vector<std::string> words)
+  Upload(const SessionRoutes& routes, int socket, const std::vector<std::string>& words)
       : is_tree_(words[0] == "unpack"),
         call_(routes.calls, socket,
-              {routes.tools.prepare_transfer(routes.session, std::move(words)),
-               {.in = std::move(pipe_.read)}}) {
+              {routes.tools.prepare_transfer(routes.session, words), {.in = std::move(pipe_.read)}}) {
     if (!is_tree_) return;
     // libarchive wants to do the reading, and the HTTP library the writing.
     Pipe tar = make_bulk_pipe();

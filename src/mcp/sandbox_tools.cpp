@@ -155,10 +155,11 @@ PreparedCall SandboxTools::prepare_start(const Json& arguments) {
       });
 }
 
-PreparedCall SandboxTools::prepare_transfer(const std::string& session, std::vector<std::string> words) {
+PreparedCall SandboxTools::prepare_transfer(const std::string& session,
+                                            const std::vector<std::string>& words) {
   validate_guest_path(words.at(1));
   return prepare_file_call({.session = session,
-                            .words = std::move(words),
+                            .words = words,
                             .answer = [](const std::string& /*printed*/, const CallContext& context) {
                               context.answer_with_object({{"written", true}});
                             }});

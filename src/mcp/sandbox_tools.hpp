@@ -16,7 +16,7 @@ class SandboxTools final : public Tools, public std::enable_shared_from_this<San
   PreparedCall prepare(std::string_view tool, const Json& arguments) override;
   void check_ready() override { provider_.check_ready(); }
   [[nodiscard]] Usage usage() override { return site_->usage(); }
-  PreparedCall prepare_transfer(const std::string& session, std::vector<std::string> words) override;
+  PreparedCall prepare_transfer(const std::string& session, const std::vector<std::string>& words) override;
   std::shared_ptr<Tools> for_client(const Tenant& tenant) override;
   void end_sessions() override { site_->sessions().stop_all_of(tenant_.name); }
   void refuse_new_sessions() override { site_->refuse_new_sessions(); }

@@ -40,7 +40,8 @@ CallQueue::Lane Tools::lane_for(std::string_view tool, const Json& /*arguments*/
   return tool == "sandbox_stop" ? CallQueue::Lane::kStop : CallQueue::Lane::kOrdinary;
 }
 
-PreparedCall Tools::prepare_transfer(const std::string& /*session*/, std::vector<std::string> /*words*/) {
+PreparedCall Tools::prepare_transfer(const std::string& /*session*/,
+                                     const std::vector<std::string>& /*words*/) {
   throw Error("this server runs no sandboxes itself, and so moves no files");
 }
 

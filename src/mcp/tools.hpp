@@ -111,7 +111,7 @@ class Tools {
   // The rest is only for tools that run on this machine.
 
   // The FileTool with these words, on the call's streams.
-  virtual PreparedCall prepare_transfer(const std::string& session, std::vector<std::string> words);
+  virtual PreparedCall prepare_transfer(const std::string& session, const std::vector<std::string>& words);
   // The same server, as one of its clients sees it. Throws if the client's profile cannot be served.
   virtual std::shared_ptr<Tools> for_client(const Tenant& tenant);
   // Begins to end all of this client's, and forgets their handles.

@@ -115,7 +115,7 @@ class Session:
     def target(self, route: str, path: str) -> str:
         return f"/v1/sessions/{self.handle}/{route}?path={quote(path)}"
 
-    def exec(self, command: str, **fields: object) -> Answer:
+    def exec(self, command: object, **fields: object) -> Answer:
         return self.caller.request("POST", f"/v1/sessions/{self.handle}/exec", {"command": command, **fields})
 
     def sh(self, command: str) -> str:
