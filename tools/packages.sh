@@ -13,7 +13,8 @@ test_packages=(libgtest-dev libgmock-dev python3-pytest python3-pytest-timeout p
 # For the tests that these trust a sandbox's certificate authority.
 slow_test_packages=(cargo default-jdk-headless golang-go)
 project_packages=(cmake junit5 libassertj-core-java)
-lint_packages=(clang-format clang-tidy shellcheck python3-flake8 python3-mypy)
+# mypy reads the types of rich, which a benchmark uses.
+lint_packages=(clang-format clang-tidy shellcheck python3-flake8 python3-mypy python3-rich)
 sanitizer_packages=(clang libclang-rt-dev llvm)
 bench_packages=(bubblewrap python3-rich ripgrep socat time)
 cluster_packages=(containerd containernetworking-plugins conntrack dnsmasq-base iproute2 iptables nftables)
