@@ -1,6 +1,7 @@
 """The writable root, a commit, and a build beside buildah with runsc."""
 
 import os
+from pathlib import Path
 
 from bench import peers
 from bench.images import peak_mib
@@ -10,7 +11,7 @@ from harness.images import busybox, layout
 
 TEN_STEPS = """FROM localhost/debian
 COPY main.c /src/
-RUN useradd app
+RUN echo app:x:1000:1000::/srv/app:/bin/sh >>/etc/passwd
 RUN mkdir -p /srv/app && chown app /srv/app
 RUN gcc -o /usr/local/bin/hello /src/main.c
 RUN python3 -c 'print(6 * 7)' >/srv/app/answer
@@ -38,7 +39,7 @@ def commits(rig: Rig) -> None:
     rig.run(IRONCTL, "image", "import", layout([busybox()]).write(rig.folder / "small"), "--tag", "small")
     for image in ("small", "debian"):
         rig.run(IRONCTL, "start", "--name", image, "--image", image, "--writable-root")
-        rig.run(IRONCTL, "exec", "--session", image, "-c", "sudo touch /changed")
+        rig.run(IRONCTL, "exec", "--session", image, "-c", "sudo sh -c 'echo >/changed'")
     small_ms, large_ms = race({
         "commit on a 2 MB image": lambda: rig.run(IRONCTL, "image", "commit", "small", "--tag", "kept"),
         "commit on the Debian image": lambda: rig.run(IRONCTL, "image", "commit", "debian", "--tag", "kept")}, rounds=5)
@@ -47,18 +48,24 @@ def commits(rig: Rig) -> None:
     figure("a commit on the large image", large_ms / small_ms, "times as long as on the small one")
 
 
-def builds(rig: Rig, base: str) -> None:
+def builds(rig: Rig, base: Path) -> None:
     context = rig.make_project(200).rename(rig.folder / "context")
     (context / "d0").rename(context / "data")
     (context / "main.c").write_text('#include <stdio.h>\nint main() { puts("hello"); }\n')
     (context / "Dockerfile").write_text(TEN_STEPS)
     buildah: Argv = ["buildah", "--root", rig.folder / "buildah", "--runroot", rig.folder / "buildah-run", "--cgroup-manager",
                      "cgroupfs"]
-    rig.run(*buildah, "tag", rig.run(*buildah, "pull", "-q", f"oci:{base}:t").strip(), "localhost/debian")
-    runtime = peers.runsc_wrapper(rig, "--overlay2=none", "--ignore-cgroups")
+    # buildah makes a name of the path, and not every temporary folder's is valid as one.
+    pulled = rig.run(*buildah, "pull", "-q", f"oci:{base.name}:t", cwd=base.parent).strip()
+    rig.run(*buildah, "tag", pulled, "localhost/debian")
+    runsc = peers.runsc_wrapper(rig, "--overlay2=none", "--ignore-cgroups")
+    # `runsc delete` waits for the gofer to be reaped, which buildah does only after it. So buildah is spared that wait.
+    runtime = rig.folder / "runtime"
+    runtime.write_text(f'#!/bin/sh\ncase " $* " in *" delete "*) {runsc} "$@" >/dev/null 2>&1 & ;; *) exec {runsc} "$@" ;; esac\n')
+    runtime.chmod(0o755)
     theirs: Argv = [*buildah, "bud", "-q", "--layers", "--network", "none", "--runtime", runtime, "--ulimit", "nofile=1024:1024",
                     "--ulimit", "nproc=1024:1024", "-t", "built"]
-    ours: Argv = ["sh", "-c", 'exec "$@" 2>/dev/null', "sh", IRONCTL, "image", "build", "--tag", "built"]
+    ours: Argv = ["sh", "-c", 'progress=$("$@" 2>&1) || ! echo "$progress" >&2', "sh", IRONCTL, "image", "build", "--tag", "built"]
     cases: list[tuple[str, Argv, float]] = [("ten steps", ["--no-cache"], 1), ("an unchanged rebuild", [], 0.2)]
     for name, flags, most in cases:
         their_ms, our_ms = race({f"buildah, {name}": lambda: rig.run(*theirs, *flags, context),
@@ -76,7 +83,7 @@ def builds(rig: Rig, base: str) -> None:
 
 def run(rig: Rig) -> None:
     starts(rig)
-    base = layout([debian.rootfs_tar().read_bytes()]).write(rig.folder / "debian")
+    base = layout([debian.rootfs_tar().read_bytes()], history=[{"created": "2024-01-01T00:00:00Z"}]).write(rig.folder / "debian")
     rig.run(IRONCTL, "image", "import", base, "--tag", "localhost/debian")
     commits(rig)
-    builds(rig, str(base))
+    builds(rig, base)

@@ -39,6 +39,7 @@ def run(rig: Rig) -> None:
         variables = rig.env | {"PATH": f"{BUILD}:{rig.env['PATH']}", "LANG": "C.UTF-8"}
         terminal = Terminal(rig.folder, [str(word) for word in beside_model], variables, project, COLUMNS, 30)
         try:
+            terminal.wait_for("$")
             terminal.type("ironctl run claude 'Mend the greeting'")
             terminal.wait_for("All done.")
             # An offer of its own covers the prompt.
@@ -51,7 +52,7 @@ def run(rig: Rig) -> None:
             terminal.wait_for("or discard?")
             terminal.type("a")
             terminal.wait_for("applied.")
-            after = terminal.tmux("capture-pane", "-pe")
+            after = terminal.screen("-e")
         finally:
             terminal.close()
     # The agent has the alternate screen, so its part belongs after the line that announces it.
@@ -59,6 +60,6 @@ def run(rig: Rig) -> None:
     start = next(number for number, line in enumerate(lines) if "stays outside" in line) + 1
     lines[start:start] = ["", *(line for line in during.splitlines() if Text.from_ansi(line).plain.strip()), ""]
     console = Console(record=True, width=COLUMNS, file=io.StringIO())
-    console.print(Text.from_ansi("\n".join(lines)))
+    console.print(Text.from_ansi("\n".join(lines).replace(str(rig.folder), "/home/you")))
     (BUILD / "session.svg").write_text(console.export_svg(title="", code_format=FORMAT, unique_id="t"))
     print(console.export_text() or f"wrote {BUILD / 'session.svg'}")
