@@ -49,7 +49,7 @@ def run(rig: Rig) -> None:
     block = Path("/bin/bash").read_bytes()[:1 << 20]
     with web.serve(partial(answer, threading.Barrier(CONNECTIONS), block), make_authority(rig.folder)) as host:
         rig.env |= {"TOKEN": TOKEN, "SSL_CERT_FILE": str(rig.folder / "ca.pem")}
-        base: Argv = [IRONCTL, "exec", "--image", "host", "--cpus", "2", "--memory", "1g"]
+        base: Argv = [IRONCTL, "exec", "--image", "host", "--cpus", "2", "--memory", "2g"]
         ways: dict[str, Argv] = {"tunnel": [*base, "--network", "restricted", "--allow-host", host, "--shared"],
                                  "intercepted": [*base, "--secret", f"TOKEN@{host}", "--shared"]}
 

@@ -93,9 +93,10 @@ def mean_ratio(times: Times, slower: str, faster: str) -> float:
 
 def start_of_copy(rig: Rig) -> None:
     project = rig.make_project(100_000)
-    start: Argv = [IRONCTL, "start", "--profile", "agent", "--workspace-mode", "copy"]
+    start: Argv = [IRONCTL, "start", "--profile", "agent", "--workspace-mode", "copy", "--name"]
     cp_ms, our_ms = race({"cp -a": lambda: rig.run("cp", "-a", project, rig.folder / str(time.time())),
-                          "start in copy mode": lambda: rig.run(*start, cwd=project)}, rounds=2, between=os.sync)
+                          "start in copy mode": lambda: rig.run(*start, f"copy-{time.time_ns()}", cwd=project)},
+                         rounds=3, between=os.sync)
     figure("a private copy of 100,000 files", our_ms / cp_ms, "times cp -a's time", most=0.25)
 
 
