@@ -189,5 +189,7 @@ def test_the_default_rights_pass_the_api_server_and_are_enough_under_podman(node
             "--security-opt=unmask=ALL", "--security-opt=seccomp=unconfined", "--security-opt=apparmor=unconfined"]
     podman = ["podman", "--runtime=runc", "--cgroup-manager=cgroupfs", "--events-backend=none"]
     node.run(*podman, "load", "--input", IMAGE)
+    # As the kubelet makes an emptyDir.
+    node.run("mkdir", "-m777", "/var/lib/empty-dir")
     assert "Proved" in node.run(*podman, "run", "--rm", "--network=none", "--ulimit=nofile=4096:4096", "--ulimit=nproc=4096:4096",
-                                "--tmpfs=/var/lib/ironctl:exec,mode=777", *same, IMAGE_NAME, "doctor", "--prove")
+                                "--volume=/var/lib/empty-dir:/var/lib/ironctl", *same, IMAGE_NAME, "doctor", "--prove")
