@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/call_filter.hpp"
 #include "base/error.hpp"
@@ -55,6 +56,15 @@ void add_common_rules(CallFilter& filter) {
   // Only libselinux asks with this size, and gVisor has no labels.
   constexpr uint32_t kLabelSize = 255;
   filter.fail(SYS_lgetxattr, EOPNOTSUPP, {{3, Test::kEquals, kLabelSize}});
+  // Programs in Zig, such as opencode's screen, first try a standard stream at offset 0, and drop the offset
+  // at ESPIPE. gVisor's terminal answers EINVAL, and then they print nothing.
+  const auto refuse_offset = [&](uint32_t stream, std::initializer_list<uint32_t> calls) {
+    for (const uint32_t call : calls)
+      filter.fail(call, ESPIPE, {{0, Test::kEquals, stream}, {3, Test::kEquals, 0}});
+  };
+  refuse_offset(STDIN_FILENO, {SYS_preadv, SYS_preadv2});
+  refuse_offset(STDOUT_FILENO, {SYS_pwritev, SYS_pwritev2});
+  refuse_offset(STDERR_FILENO, {SYS_pwritev, SYS_pwritev2});
 }
 
 void add_rules_of(Role role, const wire::Setup& setup, CallFilter& filter) {

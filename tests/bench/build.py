@@ -61,11 +61,13 @@ def builds(rig: Rig, base: Path) -> None:
     runsc = peers.runsc_wrapper(rig, "--overlay2=none", "--ignore-cgroups")
     # `runsc delete` waits for the gofer to be reaped, which buildah does only after it. So buildah is spared that wait.
     runtime = rig.folder / "runtime"
-    runtime.write_text(f'#!/bin/sh\ncase " $* " in *" delete "*) {runsc} "$@" >/dev/null 2>&1 & ;; *) exec {runsc} "$@" ;; esac\n')
+    runtime.write_text("#!/bin/sh\n"
+                       f'case " $* " in *" delete "*) {runsc} "$@" >/dev/null 2>&1 & ;; *) exec {runsc} "$@" ;; esac\n')
     runtime.chmod(0o755)
     theirs: Argv = [*buildah, "bud", "-q", "--layers", "--network", "none", "--runtime", runtime, "--ulimit", "nofile=1024:1024",
                     "--ulimit", "nproc=1024:1024", "-t", "built"]
-    ours: Argv = ["sh", "-c", 'progress=$("$@" 2>&1) || ! echo "$progress" >&2', "sh", IRONCTL, "image", "build", "--tag", "built"]
+    ours: Argv = ["sh", "-c", 'progress=$("$@" 2>&1) || ! echo "$progress" >&2', "sh",
+                  IRONCTL, "image", "build", "--tag", "built"]
     cases: list[tuple[str, Argv, float]] = [("ten steps", ["--no-cache"], 1), ("an unchanged rebuild", [], 0.2)]
     for name, flags, most in cases:
         their_ms, our_ms = race({f"buildah, {name}": lambda: rig.run(*theirs, *flags, context),

@@ -235,6 +235,22 @@ stty raw -echo; echo ready; head -c3 | od -An -tx1; stty -raw; echo cooked; slee
     screen.wait_for("code 130")
 
 
+def test_a_terminal_has_no_offsets_and_a_file_has(user, terminal):
+    user.put("offsets.py", """import ctypes, errno, os
+libc = ctypes.CDLL(None, use_errno=True)
+vector = (ctypes.c_size_t * 2)(ctypes.addressof(byte := ctypes.c_char(b"x")), 1)
+def answer(call, descriptor):
+    return "done" if getattr(libc, call)(descriptor, vector, 1, ctypes.c_long(0), 0) == 1 else errno.errorcode[ctypes.get_errno()]
+file = os.open("/tmp/file", os.O_RDWR | os.O_CREAT)
+for v in ("v", "v2"):
+    print(v, answer("pread" + v, 0), *(answer("pwrite" + v, one) for one in (1, 2, file)), answer("pread" + v, file))
+print("ended")""")
+    screen = terminal(user)
+    screen.type("ironctl exec --profile agent -t -- python3 offsets.py")
+    screen.wait_for("ended")
+    assert "v ESPIPE ESPIPE ESPIPE done done\nv2 ESPIPE ESPIPE ESPIPE done done\n" in screen.screen()
+
+
 def test_dev_tty_is_the_commands_own_terminal(user, terminal):
     screen = terminal(user)
     screen.type("ironctl exec --profile agent --shared -t -c 'tty; read x </dev/tty >/dev/null; echo got $x >/dev/tty' </dev/tty")
