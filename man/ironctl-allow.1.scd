@@ -2,7 +2,7 @@ ironctl-allow(1)
 
 # NAME
 
-ironctl allow - let running sandboxes reach a host
+ironctl-allow - let running sandboxes reach a host
 
 # SYNOPSIS
 

@@ -2,7 +2,7 @@ ironctl-run(1)
 
 # NAME
 
-ironctl run - run a whole agent in a sandbox, and review its work
+ironctl-run - run a whole agent in a sandbox, and review its work
 
 # SYNOPSIS
 

@@ -2,7 +2,7 @@ ironctl-setup(1)
 
 # NAME
 
-ironctl setup - send every command of an agent on the host to a sandbox
+ironctl-setup - send every command of an agent on the host to a sandbox
 
 # SYNOPSIS
 

@@ -133,6 +133,10 @@ std::vector<std::string> environment_of(const SandboxPlan& plan, const Caller& c
   }
   // As git's system config, it yields to the repository's own.
   if (plan.configures_git()) variables["GIT_CONFIG_SYSTEM"] = wire::kGitConfigPath;
+  // Cargo's own git does not read that file, and so would not find a host's secret.
+  if (!policy.secrets.empty() &&
+      RootDir(plan.image.name == kHostImage ? "/" : plan.image.rootfs).find("/usr/bin/git"))
+    variables["CARGO_NET_GIT_FETCH_WITH_CLI"] = "true";
   if (!policy.home.empty()) variables["HOME"] = kGuestHome;
   if (policy.package_cache) set(package_cache_variables());
   if (policy.writable_root) open_root_to_installers(variables);
