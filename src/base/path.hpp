@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -75,6 +76,7 @@ template <ironctl::PathSide Side>
 struct fmt::formatter<ironctl::AbsolutePath<Side>> {
   static constexpr auto parse(format_parse_context& context) { return context.begin(); }
   static auto format(const ironctl::AbsolutePath<Side>& path, format_context& context) {
-    return fmt::format_to(context.out(), "{}", path.str());
+    // Clang cannot link format_to against a libfmt that GCC has built.
+    return std::copy(path.str().begin(), path.str().end(), context.out());
   }
 };
