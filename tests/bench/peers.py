@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -99,8 +100,9 @@ def srt(rig: Rig) -> Peer:
     """Anthropic's sandbox-runtime, which shares the host's kernel."""
     folder: Path = debian.cache_folder() / f"srt-{SRT_VERSION}"
     if not (folder / "node_modules/.bin/srt").exists():
-        rig.run("npm", "install", "--silent", "--ignore-scripts", "--prefix", folder,
-                f"@anthropic-ai/sandbox-runtime@{SRT_VERSION}")
+        # With the caller's whole environment, which may say how to reach the registry.
+        subprocess.run(["npm", "install", "--silent", "--ignore-scripts", "--prefix", folder,
+                        f"@anthropic-ai/sandbox-runtime@{SRT_VERSION}"], check=True)
     settings = rig.folder / "srt.json"
     settings.write_text(json.dumps({"network": {"allowedDomains": [], "deniedDomains": []},
                                     "filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []}}))

@@ -15,12 +15,15 @@ from harness.mcp import Client
 BUILD = Path(__file__).resolve().parents[2] / "build"
 IRONCTL = BUILD / "ironctl"
 Argv = list[str | Path]
+# Any other variable reaches a peer on the host and not the sandbox, and some slow it, such as NODE_EXTRA_CA_CERTS.
+INHERITED = ("PATH", "HOME", "USER", "LANG", "TMPDIR", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS", "IRONCTL_RUNSC")
 
 
 class Rig:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.env = os.environ | {"IRONCTL_HOME": str(folder / "ironctl")}
+        self.env = {name: os.environ[name] for name in INHERITED if name in os.environ}
+        self.env["IRONCTL_HOME"] = str(folder / "ironctl")
 
     def run(self, *argv: str | Path, cwd: Path | None = None) -> str:
         return subprocess.run(argv, env=self.env, cwd=cwd, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
