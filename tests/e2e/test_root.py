@@ -120,6 +120,8 @@ def test_the_proof_fails_where_root_could_enter_the_inits_directory(one_dev):
     assert (row["status"], row["happened"]) == ("breach", "covers: entered the init's directory")
 
 
+# The first run makes the Debian image, which takes minutes.
+@pytest.mark.timeout(1200)
 @pytest.mark.parametrize("image", ["host", pytest.param("debian", marks=pytest.mark.slow)])
 def test_package_managers_install_and_a_session_keeps_that(dev, repositories, image):
     if image == "debian":
