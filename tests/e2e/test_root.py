@@ -81,9 +81,9 @@ def test_sudo_takes_the_usual_flags(ctl):
 def test_sudo_has_the_terminal(one_dev):
     screen = Terminal(one_dev.folder, one_dev.prefix, one_dev.env, one_dev.project)
     try:
-        screen.type(f"{one_dev.program} exec --writable-root -t -- sudo sh -c 'test -t 0 && echo $((6 * 7)); read a </dev/tty; "
-                    "echo got $a; sleep 99'; echo code $?")
-        screen.wait_for("42")
+        screen.type(f"{one_dev.program} exec --writable-root -t -- sudo sh -c 'test -t 0 && echo answer $((6 * 7)); "
+                    "read a </dev/tty; echo got $a; sleep 99'; echo code $?")
+        screen.wait_for("answer 42")
         screen.type("this")
         screen.wait_for("got this")
         screen.press("C-c")

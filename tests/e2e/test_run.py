@@ -211,8 +211,8 @@ def test_the_review_applies_what_it_has_shown(user, terminal):
 
 def test_ctrl_z_stops_the_program_and_ironctl_with_it(user, terminal):
     screen = terminal(user)
-    screen.type("ironctl run -- sh -c 'echo $((6 * 7)); read line; echo got $line; exit 3'")
-    screen.wait_for("42")
+    screen.type("ironctl run -- sh -c 'echo answer $((6 * 7)); read line; echo got $line; exit 3'")
+    screen.wait_for("answer 42")
     screen.press("C-z")
     screen.wait_for("Stopped")
     screen.type("fg; echo code $?")

@@ -113,10 +113,10 @@ def test_remove_restores_every_byte(one_dev, name):
     file = one_dev.write(f"home/{USERS[name][0]}", USERS[name][1])
     before = texts(one_dev.user_home)
     assert "ironctl" in one_dev.ok("setup", name, "--print") and texts(one_dev.user_home) == before
-    done = one_dev.run("setup", name, "--memory", "1g")
+    done = one_dev.run("setup", name, "--memory", "1536m")
     assert done.returncode == 0 and ("untested" in done.stderr) == (name not in FOUR), done.stderr
     one_dev.ok("setup", name, "--deny-path", ".env")
-    assert file.read_bytes() != before[file] and b"1g" not in b"".join(texts(one_dev.user_home).values())
+    assert file.read_bytes() != before[file] and b"1536m" not in b"".join(texts(one_dev.user_home).values())
     assert standing(one_dev, name)["status"] == "ok"
     one_dev.ok("setup", name, "--remove")
     assert texts(one_dev.user_home) == before

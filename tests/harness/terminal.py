@@ -19,6 +19,7 @@ class Terminal:
         return self.tmux("capture-pane", "-pJ", *options)
 
     def wait_for(self, text: str, times: int = 1) -> None:
+        """The screen shows random paths and names, so `text` must be one that they cannot hold."""
         deadline = time.monotonic() + 90
         while self.screen().count(text) < times:
             assert time.monotonic() < deadline, f"{text!r} is not on the screen:\n{self.screen()}"
