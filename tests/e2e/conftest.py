@@ -13,6 +13,7 @@ from driver import BUILD, ORDINARY_UID, Ironctl
 from harness import web
 from harness.internet import Internet
 from harness.processes import eventually
+from harness.terminal import Terminal
 
 PROGRAMS = ["ironctl", "ironctl-sh", "ironctl-image", "ironctl-http", "ironctl-guest", "ironctl-probe", "ironctl-tls",
             "builtin.tar", "builtin.sha256", "tests/probe"]
@@ -100,6 +101,20 @@ def serve():
     """Starts servers on loopback for the length of a test."""
     with contextlib.ExitStack() as stack:
         yield lambda handle: stack.enter_context(web.serve(handle))
+
+
+@pytest.fixture
+def terminal():
+    """Opens terminals in a user's project for the length of a test."""
+    def open_for(user):
+        opened.append(Terminal(user.folder, user.prefix, user.env | {"PATH": f"{user.programs}:{user.env['PATH']}"},
+                               user.project))
+        return opened[-1]
+
+    opened = []
+    yield open_for
+    for one in opened:
+        one.close()
 
 
 @pytest.fixture

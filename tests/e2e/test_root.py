@@ -10,7 +10,6 @@ import pytest
 
 from driver import AGENT
 from harness import debian, images, packages
-from harness.terminal import Terminal
 
 ROOT = ("--writable-root",)
 POSTINST = "#!/bin/sh -e\nuseradd --system demo\nchgrp demo /usr/bin/demo\nchmod 2755 /usr/bin/demo\n"
@@ -78,18 +77,15 @@ def test_sudo_takes_the_usual_flags(ctl):
     assert "sleep" not in run("ps")
 
 
-def test_sudo_has_the_terminal(one_dev):
-    screen = Terminal(one_dev.folder, one_dev.prefix, one_dev.env, one_dev.project)
-    try:
-        screen.type(f"{one_dev.program} exec --writable-root -t -- sudo sh -c 'test -t 0 && echo answer $((6 * 7)); "
-                    "read a </dev/tty; echo got $a; sleep 99'; echo code $?")
-        screen.wait_for("answer 42")
-        screen.type("this")
-        screen.wait_for("got this")
-        screen.press("C-c")
-        screen.wait_for("code 130")
-    finally:
-        screen.close()
+def test_sudo_has_the_terminal(one_dev, terminal):
+    screen = terminal(one_dev)
+    screen.type("ironctl exec --writable-root -t -- sudo sh -c 'test -t 0 && echo answer $((6 * 7)); read a </dev/tty; "
+                "echo got $a; sleep 99'; echo code $?")
+    screen.wait_for("answer 42")
+    screen.type("this")
+    screen.wait_for("got this")
+    screen.press("C-c")
+    screen.wait_for("code 130")
 
 
 def test_root_is_as_contained_as_any_command(dev):

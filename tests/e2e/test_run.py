@@ -8,7 +8,6 @@ import pytest
 
 from agent_rig import KEY, each_agent
 from harness.processes import eventually
-from harness.terminal import Terminal
 
 WORK = "echo new >new; echo log >out.log; git add new; git commit -qm second; echo more >>README"
 
@@ -19,19 +18,6 @@ def user(dev):
     dev.put(".gitignore", "*.log\n")
     dev.shell("git init -qb main; git add .; git commit -qm first")
     return dev
-
-
-@pytest.fixture
-def terminal():
-    def open_for(user):
-        opened.append(Terminal(user.folder, user.prefix, user.env | {"PATH": f"{user.programs}:{user.env['PATH']}"},
-                               user.project))
-        return opened[-1]
-
-    opened = []
-    yield open_for
-    for one in opened:
-        one.close()
 
 
 def fake_agent(user, name, script):
